@@ -1,0 +1,232 @@
+package awssim
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/asgprovider/asg-provider/internal/awsapi"
+)
+
+// MaxReadLag is how long past states of a group are kept for stale reads.
+const MaxReadLag = 30 * time.Second
+
+// Messages that AWS records for failed launches.
+const (
+	NoSpotCapacity = "Could not launch Spot Instances. InsufficientInstanceCapacity - There is no Spot capacity available that matches your request. Launching EC2 instance failed."
+	NoZoneCapacity = "We currently do not have sufficient capacity in the Availability Zone you requested. Launching EC2 instance failed."
+	MissingImage   = "The image id '[ami-0dead]' does not exist. Launching EC2 instance failed."
+)
+
+const launching = "Launching a new EC2 instance"
+
+// Group is a simulated group: what AWS reports, and how it behaves. With zero
+// delays instances are in service, or gone, at once.
+type Group struct {
+	awsapi.Group
+
+	// LaunchDelay is how long an attempt is in flight before its instance is
+	// listed or its failure recorded. BootDelay is the time in Pending.
+	LaunchDelay, BootDelay time.Duration
+	// RetryDelay follows a failed attempt. Zero means 10 s.
+	RetryDelay time.Duration
+	// ScaleInDelay passes before AWS itself ends surplus instances, oldest first.
+	ScaleInDelay time.Duration
+	// TerminateDelay is the time in Terminating.
+	TerminateDelay time.Duration
+	// FailWith is the message with which launches fail, once Stock is used up.
+	// It applies in FailZones, or everywhere if that is empty.
+	FailWith  string
+	FailZones []string
+	Stock     int
+	// LaunchHook keeps new instances in Pending:Wait.
+	LaunchHook bool
+	// Surge is capacity kept above desired, as during an instance refresh.
+	Surge int
+}
+
+// Victim is an instance that AWS chose to end because capacity was in surplus.
+type Victim struct {
+	Group, ID string
+	// InServiceFor is how long the instance had been in service.
+	InServiceFor time.Duration
+}
+
+type group struct {
+	Group
+	activities []*awsapi.Activity
+	inFlight   map[string]int // Attempts by zone.
+	retryAt    time.Time
+	scalingIn  bool
+	inService  map[string]time.Time
+	// decrements counts how often ending an instance lowered desired capacity.
+	decrements map[string]int
+	history    []pastState
+}
+
+type pastState struct {
+	from  time.Time
+	group *awsapi.Group
+}
+
+// AddGroup creates a group. Unless Instances is non-nil, desired capacity is
+// filled with instances that have long been in service. Given instances get a
+// default for each empty field.
+func (s *Sim) AddGroup(spec Group) {
+	defer s.enter()()
+	spec.Group = *cloneGroup(&spec.Group)
+	g := &group{Group: spec, inFlight: map[string]int{}, inService: map[string]time.Time{}, decrements: map[string]int{}}
+	if len(g.Zones) == 0 {
+		g.Zones = []string{Region + "a"}
+	}
+	if g.Instances == nil {
+		g.Instances = make([]awsapi.Instance, (g.Desired+g.weight()-1)/g.weight())
+	}
+	for i, given := range g.Instances {
+		instance := s.newInstance(g, cmp.Or(given.Zone, g.Zones[i%len(g.Zones)]))
+		instance.ID, instance.Type = cmp.Or(given.ID, instance.ID), cmp.Or(given.Type, instance.Type)
+		instance.State, instance.Weight = cmp.Or(given.State, "InService"), cmp.Or(given.Weight, instance.Weight)
+		instance.Protected = given.Protected || g.ProtectsNewInstances
+		g.Instances[i] = instance
+		g.inService[instance.ID] = s.now.Add(-time.Hour)
+	}
+	s.groups[g.Name] = g
+	s.react(g)
+}
+
+// Edit changes a group from outside the provider. It panics on an unknown name.
+func (s *Sim) Edit(name string, change func(*Group)) {
+	defer s.enter()()
+	g := s.groups[name]
+	change(&g.Group)
+	s.react(g)
+}
+
+// RemoveGroup deletes a group and its instances.
+func (s *Sim) RemoveGroup(name string) {
+	defer s.enter()()
+	s.groups[name].Deleting = true
+	delete(s.groups, name)
+}
+
+// Group is a copy of the group's true state. It panics on an unknown name.
+func (s *Sim) Group(name string) *awsapi.Group {
+	defer s.enter()()
+	return cloneGroup(&s.groups[name].Group.Group)
+}
+
+// Groups is a copy of every group's true state, sorted by name.
+func (s *Sim) Groups() []*awsapi.Group {
+	defer s.enter()()
+	var groups []*awsapi.Group
+	for _, name := range slices.Sorted(maps.Keys(s.groups)) {
+		groups = append(groups, cloneGroup(&s.groups[name].Group.Group))
+	}
+	return groups
+}
+
+// Land puts a new instance in service now, as a late launch does.
+func (s *Sim) Land(name string) (id string) {
+	defer s.enter()()
+	g := s.groups[name]
+	instance := s.newInstance(g, g.emptiestZone(g.Zones))
+	g.Instances = append(g.Instances, instance)
+	s.putInService(g, instance.ID)
+	s.react(g)
+	return instance.ID
+}
+
+// Reclaim ends an instance as a Spot interruption does; AWS then replaces it.
+func (s *Sim) Reclaim(name, id string) {
+	defer s.enter()()
+	s.terminate(s.groups[name], id)
+	s.react(s.groups[name])
+}
+
+// Record adds an entry to a group's scaling history.
+func (s *Sim) Record(name string, activity awsapi.Activity) {
+	defer s.enter()()
+	activity.ID = s.newID("activity")
+	s.groups[name].activities = append(s.groups[name].activities, &activity)
+}
+
+// Victims lists the instances that AWS itself chose to end.
+func (s *Sim) Victims() []Victim {
+	defer s.enter()()
+	return slices.Clone(s.victims)
+}
+
+// Decrements says how often ending each instance lowered desired capacity.
+func (s *Sim) Decrements(name string) map[string]int {
+	defer s.enter()()
+	return maps.Clone(s.groups[name].decrements)
+}
+
+func cloneGroup(g *awsapi.Group) *awsapi.Group {
+	clone := *g
+	clone.Instances, clone.Suspended = slices.Clone(g.Instances), slices.Clone(g.Suspended)
+	clone.Tags = make(map[string]string, len(g.Tags))
+	maps.Copy(clone.Tags, g.Tags)
+	return &clone
+}
+
+// asOf is the group as a read that lags behind sees it.
+func (g *group) asOf(moment time.Time) *awsapi.Group {
+	for i, past := range slices.Backward(g.history) {
+		if !past.from.After(moment) || i == 0 {
+			return past.group
+		}
+	}
+	return cloneGroup(&g.Group.Group)
+}
+
+func (s *Sim) remember(g *group) {
+	if s.settings.ReadLag == nil {
+		g.history = nil
+		return
+	}
+	for len(g.history) > 1 && s.now.Sub(g.history[1].from) > MaxReadLag {
+		g.history = g.history[1:]
+	}
+	g.history = append(g.history, pastState{s.now, cloneGroup(&g.Group.Group)})
+}
+
+func (s *Sim) newInstance(g *group, zone string) awsapi.Instance {
+	instance := awsapi.Instance{ID: s.newID("i"), Zone: zone, Type: s.instanceTypeOf(&g.Group.Group), State: "Pending"}
+	if g.Mixed != nil && len(g.Mixed.Overrides) > 0 {
+		instance.Weight = g.Mixed.Overrides[0].Weight
+	}
+	return instance
+}
+
+// weight is what one launch adds to capacity: the first override always wins.
+func (g *group) weight() int {
+	if g.Mixed == nil || len(g.Mixed.Overrides) == 0 {
+		return 1
+	}
+	return max(1, g.Mixed.Overrides[0].Weight)
+}
+
+func (g *group) instance(id string) *awsapi.Instance {
+	if i := slices.IndexFunc(g.Instances, func(in awsapi.Instance) bool { return in.ID == id }); i >= 0 {
+		return &g.Instances[i]
+	}
+	return nil
+}
+
+// fills is the simulator's own account of what counts as capacity, kept apart
+// from the provider's so that each checks the other.
+func fills(instance awsapi.Instance) bool {
+	return instance.State == "InService" || strings.HasPrefix(instance.State, "Pending") || strings.Contains(instance.State, "RootVolume")
+}
+
+func (g *group) capacity() (units int) {
+	for _, instance := range g.Instances {
+		if fills(instance) {
+			units += max(1, instance.Weight)
+		}
+	}
+	return units
+}

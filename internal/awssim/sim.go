@@ -1,0 +1,189 @@
+// Package awssim is a stateful stand-in for the parts of AWS that the provider
+// uses. The real SDK reaches it over HTTP in the demo, tests and benchmarks.
+//
+// It has no goroutines: whatever was due happens when the state is next
+// touched. That lets it run under testing/synctest.
+package awssim
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"sort"
+	"sync"
+	"time"
+
+	"github.com/aws/smithy-go"
+)
+
+// Region is the only Region that is simulated.
+const Region = "us-east-1"
+
+// Sim is one AWS account. It is safe for concurrent use.
+type Sim struct {
+	mu       sync.Mutex
+	now      time.Time // The time of the event or call in progress.
+	events   []event
+	serial   int
+	groups   map[string]*group
+	launches map[string]*launchRecord
+	victims  []Victim
+
+	settings Settings
+	calls    map[string]int
+}
+
+// Settings are the account-wide conditions. The zero value is a perfect AWS.
+type Settings struct {
+	// Latency is each call's round trip; the call takes effect half way.
+	Latency time.Duration
+	// Allowed lists the permitted IAM actions. Nil allows all.
+	Allowed []string
+	// Intercept is asked about each call, by IAM action, before it takes effect.
+	// It may use the simulator's other methods.
+	Intercept func(action string) Fault
+	// ReadLag says how far in the past a read of groups looks, up to MaxReadLag.
+	ReadLag func() time.Duration
+	// PageSize shortens pages of groups.
+	PageSize int
+	// NoBatchTerminate rejects the form of termination that takes several ids.
+	NoBatchTerminate bool
+	// LaunchRaises and LaunchIgnoresMax choose between readings of
+	// LaunchInstances that AWS's documents leave open.
+	LaunchRaises     LaunchEffect
+	LaunchIgnoresMax bool
+}
+
+// Fault is what goes wrong with one call.
+type Fault struct {
+	// Before fails the call with no effect; After fails it once it has had one.
+	Before, After *Error
+	// ReplyDelay holds the reply back.
+	ReplyDelay time.Duration
+}
+
+// Error is an AWS error reply.
+type Error struct {
+	Status        int
+	Code, Message string
+}
+
+// Throttled is Auto Scaling's answer to too many requests.
+func Throttled() *Error { return &Error{http.StatusBadRequest, "Throttling", "Rate exceeded"} }
+
+// Unavailable is a server-side failure.
+func Unavailable() *Error {
+	return &Error{http.StatusServiceUnavailable, "ServiceUnavailable", "The service is unavailable"}
+}
+
+func invalid(format string, args ...any) error {
+	return &Error{http.StatusBadRequest, "ValidationError", fmt.Sprintf(format, args...)}
+}
+
+func (e *Error) Error() string { return e.Code + ": " + e.Message }
+
+// ErrorCode implements smithy.APIError.
+func (e *Error) ErrorCode() string { return e.Code }
+
+// ErrorMessage implements smithy.APIError.
+func (e *Error) ErrorMessage() string { return e.Message }
+
+// ErrorFault implements smithy.APIError.
+func (e *Error) ErrorFault() smithy.ErrorFault { return smithy.FaultUnknown }
+
+// HTTPStatusCode is the status that the reply carries.
+func (e *Error) HTTPStatusCode() int { return e.Status }
+
+// New returns an empty account.
+func New() *Sim {
+	return &Sim{groups: map[string]*group{}, launches: map[string]*launchRecord{}, calls: map[string]int{}}
+}
+
+// Configure changes the account-wide conditions.
+func (s *Sim) Configure(change func(*Settings)) {
+	defer s.enter()()
+	change(&s.settings)
+}
+
+// Calls counts the requests so far, by IAM action.
+func (s *Sim) Calls() map[string]int {
+	defer s.enter()()
+	return maps.Clone(s.calls)
+}
+
+// call runs one request: counted, delayed, authorised and perhaps sabotaged.
+// apply runs with the state locked.
+func (s *Sim) call(ctx context.Context, action string, apply func() error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	s.calls[action]++
+	settings := s.settings
+	s.mu.Unlock()
+
+	// A request on its way arrives even if its sender gives up.
+	time.Sleep(settings.Latency / 2)
+	var fault Fault
+	if settings.Allowed != nil && !slices.Contains(settings.Allowed, action) {
+		fault.Before = &Error{http.StatusForbidden, "AccessDenied", "The role is not authorized to perform: " + action}
+	} else if settings.Intercept != nil {
+		fault = settings.Intercept(action)
+	}
+	var err error
+	if fault.Before != nil {
+		err = fault.Before
+	} else {
+		leave := s.enter()
+		err = apply()
+		leave()
+	}
+	if fault.After != nil {
+		err = fault.After
+	}
+	if delay := settings.Latency/2 + fault.ReplyDelay; delay > 0 {
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return err
+}
+
+type event struct {
+	at  time.Time
+	run func()
+}
+
+// enter locks the state and brings it up to date. Its result unlocks it.
+func (s *Sim) enter() (leave func()) {
+	s.mu.Lock()
+	now := time.Now()
+	for len(s.events) > 0 && !s.events[0].at.After(now) {
+		next := s.events[0]
+		s.events = s.events[1:]
+		s.now = next.at
+		next.run()
+	}
+	s.now = now
+	return s.mu.Unlock
+}
+
+// later schedules a change to a group, after which the group reacts to it.
+func (s *Sim) later(g *group, delay time.Duration, change func()) {
+	at := s.now.Add(delay)
+	position := sort.Search(len(s.events), func(i int) bool { return s.events[i].at.After(at) })
+	s.events = slices.Insert(s.events, position, event{at, func() {
+		change()
+		s.react(g)
+	}})
+}
+
+// newID makes an id of 17 hex digits that looks random but is repeatable.
+func (s *Sim) newID(prefix string) string {
+	s.serial++
+	return fmt.Sprintf("%s-0%016x", prefix, uint64(s.serial)*0x9e3779b97f4a7c15)
+}
