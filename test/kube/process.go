@@ -1,0 +1,87 @@
+//go:build deploy || e2e
+
+package kube
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+const (
+	// patience is generous because it only ends a test that has already failed.
+	patience = 3 * time.Minute
+	// tailLines is how much of a program's output a failed test shows.
+	tailLines = 30
+)
+
+// Process is a program that runs in the background until its test ends.
+type Process struct {
+	name    string
+	command *exec.Cmd
+	logPath string
+	exited  chan struct{}
+}
+
+// StartProcess runs a program with env added to the test's own environment. A
+// missing program fails the test, and a failed test shows the end of its output.
+func StartProcess(t testing.TB, env []string, program string, args ...string) *Process {
+	t.Helper()
+	p := &Process{name: filepath.Base(program), logPath: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
+	log, err := os.Create(p.logPath)
+	check(t, err)
+	defer func() { check(t, log.Close()) }()
+
+	p.command = exec.CommandContext(t.Context(), program, args...)
+	p.command.Env = append(os.Environ(), env...)
+	p.command.Stdout, p.command.Stderr = log, log
+	p.command.SysProcAttr = dieWithParent()
+	if err := p.command.Start(); err != nil {
+		t.Fatalf("this test needs %s: %v", p.name, err)
+	}
+	go func() {
+		_ = p.command.Wait() // It normally ends by being killed.
+		close(p.exited)
+	}()
+	t.Cleanup(func() {
+		p.Kill()
+		if t.Failed() {
+			lines := strings.Split(p.Output(t), "\n")
+			t.Logf("last output of %s:\n%s", p.name, strings.Join(lines[max(0, len(lines)-tailLines):], "\n"))
+		}
+	})
+	return p
+}
+
+// Kill ends the program at once, as a crash would, and waits until it is gone.
+func (p *Process) Kill() {
+	_ = p.command.Process.Kill() // It may have ended already.
+	<-p.exited
+}
+
+// Output returns what the program has written so far, to either stream.
+func (p *Process) Output(t testing.TB) string {
+	t.Helper()
+	data, err := os.ReadFile(p.logPath)
+	check(t, err)
+	return string(data)
+}
+
+// WaitUntil retries condition until it returns nil. It fails the test if the
+// program exits first, or after three minutes.
+func (p *Process) WaitUntil(t testing.TB, condition func() error) {
+	t.Helper()
+	deadline := time.After(patience)
+	for err := condition(); err != nil; err = condition() {
+		select {
+		case <-p.exited:
+			t.Fatalf("%s ended (%s) while the test waited: %v", p.name, p.command.ProcessState, err)
+		case <-deadline:
+			t.Fatalf("gave up waiting for %s: %v", p.name, err)
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
