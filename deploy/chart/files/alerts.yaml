@@ -1,0 +1,108 @@
+# Replicas are merged, so that one fault raises one alert. A counter's first event
+# creates its series, which increase() does not see; `unless ... offset` does.
+groups:
+  - name: asg-provider
+    rules:
+      - alert: AsgProviderAbsent
+        expr: absent(asg_provider_ready)
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "No provider is being scraped."
+          description: The cluster may not be scaling. Check the provider's pod and its PodMonitor.
+      - alert: AsgProviderNotReady
+        expr: max without (instance, pod) (asg_provider_ready) == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "No replica of the provider is ready."
+          description: The cluster cannot scale. The provider's log says why it cannot read its groups.
+      - alert: AsgProviderSnapshotStale
+        expr: max without (instance, pod) (asg_provider_snapshot_age_seconds) > 120
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The provider cannot read its groups from AWS."
+          description: At five minutes it pauses the autoscaler. Check AWS's status, the network and the role.
+      - alert: AsgProviderAccessDenied
+        expr: |
+          sum without (instance, pod) (
+            increase(asg_provider_aws_requests_total{result="denied",operation=~"DescribeAutoScalingGroups|SetDesiredCapacity|TerminateInstanceInAutoScalingGroup"}[15m]) > 0
+            or (asg_provider_aws_requests_total{result="denied",operation=~"DescribeAutoScalingGroups|SetDesiredCapacity|TerminateInstanceInAutoScalingGroup"} > 0 unless asg_provider_aws_requests_total{result="denied",operation=~"DescribeAutoScalingGroups|SetDesiredCapacity|TerminateInstanceInAutoScalingGroup"} offset 15m)
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "AWS denies {{ $labels.operation }}."
+          description: Scaling needs this action. Check the IAM policy and the tag that its condition asks for.
+      - alert: AsgProviderThrottled
+        expr: sum without (instance, pod, operation) (rate(asg_provider_aws_throttles_total[5m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "AWS throttles calls to {{ $labels.service }}."
+          description: Scaling slows down. Look for other heavy callers in this account and region.
+      - alert: AsgProviderWritesFailing
+        expr: sum without (instance, pod, code) (increase(asg_provider_grpc_requests_total{method=~"NodeGroupDeleteNodes|NodeGroupDecreaseTargetSize",code!="OK"}[30m])) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.method }} keeps failing."
+          description: Unneeded capacity stays. The provider's log gives the reason for each refusal.
+      - alert: AsgProviderGroupShort
+        expr: max without (instance, pod) (asg_provider_group_shortfall) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.group }} has fewer instances than its target."
+          description: AWS is not filling it. Run provider-server groups for the last launch failure.
+      - alert: AsgProviderLaunchesFailing
+        expr: |
+          sum without (instance, pod) (
+            increase(asg_provider_group_launch_failures_total{reason!="capacity"}[1h]) > 0
+            or (asg_provider_group_launch_failures_total{reason!="capacity"} > 0 unless asg_provider_group_launch_failures_total{reason!="capacity"} offset 1h)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "Launches fail in {{ $labels.group }} ({{ $labels.reason }})."
+          description: Unlike a capacity shortage, this seldom clears by itself. Run provider-server check.
+      - alert: AsgProviderInstancesStuck
+        expr: max without (instance, pod) (asg_provider_group_stuck_instances) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Instances of {{ $labels.group }} are stuck launching."
+          description: Check whatever should complete the group's launch lifecycle hook.
+      - alert: AsgProviderGroupHeld
+        expr: max without (instance, pod) (asg_provider_group_held) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.group }} is held at its size."
+          description: The provider cannot scale it safely. Run provider-server check for the reason.
+      - alert: AsgProviderGroupAtMaximum
+        expr: max without (instance, pod) (asg_provider_group_target_size >= asg_provider_group_max_size > asg_provider_group_min_size)
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.group }} is at its maximum size."
+          description: Pods that need this group will wait. Raise its maximum if that is not intended.
+      - alert: AsgProviderTemplateMissing
+        expr: min without (instance, pod) (asg_provider_group_template_available) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.group }} cannot scale up from zero."
+          description: Its nodes cannot be predicted. Run provider-server explain on the group.
+      - alert: AsgProviderTemplateProblems
+        expr: max without (instance, pod) (asg_provider_group_template_problems) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "Some settings of {{ $labels.group }} are not understood."
+          description: Its predicted node may be wrong. Run provider-server explain on the group.
+      - alert: AsgProviderCertificateExpiring
+        expr: min without (instance, pod) (asg_provider_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.certificate }} certificate expires within a week."
+          description: Renew it; the provider needs no restart.

@@ -1,0 +1,127 @@
+# sidecar: the provider runs in the autoscaler's pod and listens on loopback.
+# standalone: it has its own Deployment and AWS role, behind mutual TLS.
+mode: sidecar
+
+# Required. Groups that belong to another cluster are never managed.
+clusterName: ""
+
+aws:
+  # Required.
+  region: ""
+  # The IAM role for IRSA. Leave it empty for Pod Identity.
+  roleArn: ""
+
+provider:
+  # Required: the image that you pushed with `make image IMAGE=...`.
+  image: ""
+  # Each entry is one --node-group-auto-discovery flag. When this and `nodes` are
+  # both empty, a group needs the tags k8s.io/cluster-autoscaler/enabled and
+  # k8s.io/cluster-autoscaler/<clusterName>.
+  autoDiscovery: []
+  # Each entry is one --nodes flag, as "MIN:MAX:NAME".
+  nodes: []
+  readOnly: false
+  syncSizeLimits: false
+  synchronousLaunch: false
+  splitZones: false
+  # Empty keeps the provider's default.
+  stuckLaunchTimeout: ""
+  logLevel: info
+  logFormat: json
+  extraArgs: []
+  env: []
+  envFrom: []
+  # For a private CA bundle or an AWS configuration file.
+  volumes: []
+  volumeMounts: []
+  resources:
+    requests:
+      cpu: 20m
+      memory: 64Mi
+
+autoscaler:
+  # Use the release that matches the cluster's minor version.
+  image: registry.k8s.io/autoscaling/cluster-autoscaler:v1.36.1
+  replicas: 1
+  # Empty means least-waste, or priority,least-waste when `priorities` is set.
+  expander: ""
+  # Patterns of group names by priority, highest first. For example:
+  #   50: [".*-spot-.*"]
+  #   10: [".*"]
+  priorities: {}
+  balanceSimilarNodeGroups: false
+  # When set, groups are similar if these labels agree, and nothing else is compared.
+  balancingLabels: []
+  # Otherwise these are ignored, as they are under --cloud-provider=aws.
+  balancingIgnoreLabels:
+    - alpha.eksctl.io/instance-id
+    - alpha.eksctl.io/nodegroup-name
+    - eks.amazonaws.com/nodegroup
+    - k8s.amazonaws.com/eniConfig
+    - lifecycle
+    - topology.ebs.csi.aws.com/zone
+    - topology.k8s.aws/zone-id
+  # How long an emptied group is modelled on its last node. The autoscaler's own
+  # default, ten years, hides later changes to tags and launch templates.
+  nodeInfoCacheExpireTime: 10m
+  # The deadline of each call. The autoscaler's own 5s leaves a throttled write
+  # little room to retry.
+  grpcTimeout: 15s
+  extraArgs: []
+  # Further ClusterRole rules, for optional features such as ProvisioningRequests.
+  extraRules: []
+  # Memory grows with the number of pods in the cluster.
+  resources:
+    requests:
+      cpu: 100m
+      memory: 600Mi
+
+standalone:
+  replicas: 2
+  tls:
+    # Existing Secrets, each with tls.crt, tls.key and ca.crt. When both are empty,
+    # cert-manager issues them.
+    serverSecret: ""
+    clientSecret: ""
+    # A cert-manager issuer that fills in ca.crt. Empty creates a private authority.
+    issuerRef: {}
+    # Common names, DNS names or URIs that may connect. A client certificate from
+    # cert-manager is added. An empty list admits all that the authority signed.
+    allowedClients: []
+  networkPolicy:
+    enabled: true
+    # NetworkPolicy peers that may read metrics. Empty admits all.
+    metricsFrom: []
+
+# The account that holds the AWS role: the pod's in sidecar mode, the provider's
+# in standalone mode. Its default name is the release's.
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {}
+
+# Settings of every pod.
+pod:
+  labels: {}
+  annotations: {}
+  imagePullSecrets: []
+  priorityClassName: system-cluster-critical
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  affinity: {}
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    seccompProfile:
+      type: RuntimeDefault
+
+monitoring:
+  # These two need the Prometheus Operator.
+  podMonitor: false
+  rules: false
+  # A ConfigMap that Grafana's dashboard sidecar picks up.
+  dashboard: false
+  # Labels by which your Prometheus selects monitors and rules.
+  labels: {}
