@@ -130,22 +130,18 @@ func TestAllowedClients(t *testing.T) {
 		URIs:       []*url.URL{{Scheme: "spiffe", Host: "cluster.local", Path: "/sa/ca"}},
 	})
 	check(t, err)
-	for allowed, want := range map[string]bool{
-		"autoscaler":                   true,
-		" autoscaler\n":                true,
-		"CA.kube-system.svc":           true,
-		"spiffe://cluster.local/sa/ca": true,
-		"spiffe://cluster.local/sa/CA": false,
-		"spiffe://cluster.local/sa":    false,
-		"*.kube-system.svc":            false,
-		"auto":                         false,
+	for served, names := range map[bool][]string{
+		true:  {"autoscaler", " autoscaler\n", "CA.kube-system.svc", "spiffe://cluster.local/sa/ca"},
+		false: {"auto", "*.kube-system.svc", "spiffe://cluster.local/sa/CA", "spiffe://cluster.local/sa"},
 	} {
-		s := serve(t, filesOf(set), "someone-else", allowed)
-		if err := s.call(t, clientOf(t, set, pair)); (err == nil) != want {
-			t.Errorf("allowing %q: call returned %v, want served=%t", allowed, err, want)
-		}
-		if logged := s.logs.Len() > 0; logged == want {
-			t.Errorf("allowing %q: refusal logged=%t", allowed, logged)
+		for _, allowed := range names {
+			s := serve(t, filesOf(set), "someone-else", allowed)
+			if err := s.call(t, clientOf(t, set, pair)); (err == nil) != served {
+				t.Errorf("allowing %q: call returned %v, want served=%t", allowed, err, served)
+			}
+			if logged := s.logs.Len() > 0; logged == served {
+				t.Errorf("allowing %q: refusal logged=%t", allowed, logged)
+			}
 		}
 	}
 }

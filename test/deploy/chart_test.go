@@ -1,0 +1,144 @@
+//go:build deploy
+
+package deploy_test
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	yamlv2 "go.yaml.in/yaml/v2"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/yaml"
+)
+
+func same[T any](t *testing.T, what string, want, got T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func TestChartPassesLint(t *testing.T) {
+	run(t, "helm", "lint", "--strict", "deploy/chart", "--values=deploy/values/example.yaml", everything, standalone)
+}
+
+func TestPlainManifestsMatchTheChart(t *testing.T) {
+	fresh := t.TempDir()
+	run(t, "make", "manifests", "MANIFESTS="+fresh)
+	for _, file := range []string{"sidecar.yaml", "standalone.yaml"} {
+		same(t, file+" is stale; run `make manifests`",
+			decode(t, readFile(t, fresh, file)), decode(t, readFile(t, root, "deploy/manifests", file)))
+	}
+}
+
+func TestBadValuesNameTheCause(t *testing.T) {
+	for values, want := range map[string]string{
+		"clusterName=":                     "set clusterName",
+		"aws.region=":                      "set aws.region",
+		"aws.region=US East":               "region",
+		"aws.roleArn=asg-provider":         "roleArn",
+		"provider.image=":                  "set provider.image",
+		"provider.splitZone=true":          "splitZone",
+		"mode=daemon":                      "mode",
+		"autoscaler.grpcTimeout=15":        "grpcTimeout",
+		"autoscaler.priorities.high={.*}":  "high",
+		"standalone.tls.serverSecret=only": "set both",
+		"serviceAccount.create=false":      "annotate your own",
+		"autoscaler.priorities.1={.*},autoscaler.expander=price": "includes priority",
+		"autoscaler.extraArgs={--nodes=1:2:g}":                   "use provider.nodes",
+		"autoscaler.extraArgs={--balancing-label=team}":          "use autoscaler.balancingLabels",
+	} {
+		if _, err := try(t, "helm", helmTemplate("--set="+values)...); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("--set=%s: got %v, want an error with %q", values, err, want)
+		}
+	}
+}
+
+func TestSelectorsStayText(t *testing.T) {
+	provider := render(t, everything, `--set-json=provider.nodes=[" 0:1:$(AWS_REGION) \"x\" "]`).provider(t)
+	same(t, "discovery", []string{"asg:tag=team=a", "asg:tag=team=b: c #d"}, provider.flags("node-group-auto-discovery"))
+	// The kubelet turns $$ back into $ and expands nothing.
+	same(t, "nodes", `0:1:$$(AWS_REGION) "x"`, provider.flags("nodes")[0])
+	same(t, "discovery beside named groups", "", render(t, "--set=provider.nodes={0:1:g}").provider(t).flag("node-group-auto-discovery"))
+}
+
+func TestPrioritiesAndBalancing(t *testing.T) {
+	m := render(t, everything)
+	// The autoscaler parses this with yaml.v2, which takes no quoted integer.
+	var priorities map[int][]string
+	check(t, yamlv2.Unmarshal([]byte(m.configMap(t, "cluster-autoscaler-priority-expander")["priorities"]), &priorities))
+	same(t, "priorities", map[int][]string{50: {`.*-spot-\d+`, "*: odd"}, 10: {".*"}}, priorities)
+
+	autoscaler := m.autoscaler(t)
+	same(t, "expander", "priority,least-waste", autoscaler.flag("expander"))
+	same(t, "balancing labels", "team", autoscaler.flag("balancing-label"))
+	same(t, "ignored labels, which the autoscaler refuses beside balancing labels", "", autoscaler.flag("balancing-ignore-label"))
+}
+
+func TestOnlyTheProviderHoldsTheRoleWhenStandalone(t *testing.T) {
+	m := render(t, standalone)
+	roles := map[string]string{}
+	for _, account := range ofKind[corev1.ServiceAccount](t, m, "ServiceAccount") {
+		roles[account.Name] = account.Annotations["eks.amazonaws.com/role-arn"]
+	}
+	same(t, "roles", map[string]string{
+		m.provider(t).pod.Spec.ServiceAccountName:   "arn:aws:iam::111122223333:role/asg-provider",
+		m.autoscaler(t).pod.Spec.ServiceAccountName: "",
+	}, roles)
+}
+
+func TestStandaloneSelectorsPickTheRightPods(t *testing.T) {
+	m := render(t, standalone, everything)
+	picks := func(selector map[string]string) []string {
+		var names []string
+		for _, w := range []workload{m.provider(t), m.autoscaler(t)} {
+			if labels.SelectorFromSet(selector).Matches(labels.Set(w.pod.Labels)) {
+				names = append(names, w.Name)
+			}
+		}
+		return names
+	}
+	policy := ofKind[networkingv1.NetworkPolicy](t, m, "NetworkPolicy")[0].Spec
+	same(t, "Service", []string{"provider"}, picks(ofKind[corev1.Service](t, m, "Service")[0].Spec.Selector))
+	same(t, "budget", []string{"provider"}, picks(ofKind[policyv1.PodDisruptionBudget](t, m, "PodDisruptionBudget")[0].Spec.Selector.MatchLabels))
+	same(t, "guarded pods", []string{"provider"}, picks(policy.PodSelector.MatchLabels))
+	same(t, "admitted pods", []string{"autoscaler"}, picks(policy.Ingress[0].From[0].PodSelector.MatchLabels))
+	same(t, "admitted port", m.provider(t).flag("address"), ":"+policy.Ingress[0].Ports[0].Port.String())
+}
+
+func TestOpenShiftChoosesTheUser(t *testing.T) {
+	pod := render(t, openShift).provider(t).pod.Spec
+	if security := pod.SecurityContext; security.RunAsUser != nil || security.RunAsGroup != nil || security.FSGroup != nil {
+		t.Errorf("the pod asks for ids of its own: %v", security)
+	}
+}
+
+func TestUpstreamChartValuesMatchOurChart(t *testing.T) {
+	var values struct {
+		InitContainers []corev1.Container
+		ExtraArgs      map[string]string
+	}
+	check(t, yaml.Unmarshal([]byte(readFile(t, root, "deploy/values/upstream-chart.yaml")), &values))
+	m := render(t)
+
+	want, got := m.provider(t).Container, values.InitContainers[0]
+	want.Args = slices.DeleteFunc(want.Args, func(arg string) bool { return strings.HasPrefix(arg, "--log-") })
+	slices.Sort(want.Args)
+	slices.Sort(got.Args)
+	same(t, "sidecar", want, got)
+
+	var theirs workload
+	for _, key := range slices.Sorted(maps.Keys(values.ExtraArgs)) {
+		flag, _, _ := strings.Cut(key, "_")
+		theirs.Args = append(theirs.Args, "--"+flag+"="+values.ExtraArgs[key])
+	}
+	for _, flag := range []string{"cloud-config", "node-info-cache-expire-time", "balancing-ignore-label"} {
+		same(t, flag, m.autoscaler(t).flags(flag), theirs.flags(flag))
+	}
+}
