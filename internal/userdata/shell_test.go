@@ -1,0 +1,110 @@
+package userdata
+
+import (
+	"strings"
+	"testing"
+)
+
+// script abbreviates: JOIN starts a call that takes the kubelet's flags, and
+// CONFIG is the kubelet's configuration file.
+func script(text string) string {
+	return "#!/bin/bash\n" + strings.NewReplacer(
+		"JOIN", "/etc/eks/bootstrap.sh demo --kubelet-extra-args",
+		"CONFIG", al2ConfigPath,
+	).Replace(text)
+}
+
+func withFlags(flags string) string { return script(`JOIN "` + flags + `"`) }
+
+func TestFlags(t *testing.T) {
+	check(t, []example{
+		{"labels accumulate", withFlags("--node-labels=a=1,b=2 --node_labels b=3,c="), "AL2 a=1 b=3 c="},
+		{"last taints win", withFlags("--register-with-taints=a:NoSchedule --register-with-taints=b=c:NoExecute"), "AL2 taint(b=c:NoExecute)"},
+		{"empty lists", withFlags("--node-labels= --register-with-taints="), "AL2"},
+		{"numbers", withFlags("--max-pods=5 --max-pods 7 --pods-per-core=2 --reserved-cpus=0-3,2,8"), "AL2 pods(7) per-core(2) cpus(5)"},
+		{"repeated map", withFlags("--kube-reserved=cpu=1,pid=9 --kube-reserved=memory=1Gi"), "AL2 kube! kube.cpu(1) kube.memory(1Gi)"},
+		{"eviction", withFlags("--eviction-hard=memory.available<100%,nodefs.available<15%,imagefs.available<5%"), "AL2 evict! memory.available(0+0) nodefs.available(0+0.15)"},
+		{"computed label", withFlags("--node-labels=a=b,id=$(hostname)"), "AL2 a=b ?label(id)"},
+		{"computed label overrides", withFlags("--node-labels=a=b --node-labels=a=x$Y"), "AL2 ?label(a)"},
+		{"computed key", withFlags("--node-labels=a=b,$MORE"), "AL2 a=b ?labels"},
+		{"computed taint", withFlags("--register-with-taints=a:NoSchedule,b=$X:NoSchedule"), "AL2 taint(a:NoSchedule) ?taints"},
+		{"computed pods", withFlags("--max-pods=5 --max-pods=$(calculate)"), "AL2 ?max-pods"},
+		{"computed reservation", withFlags("--kube-reserved=cpu=1,memory=${M}Mi"), "AL2 kube.cpu(1) ?reservations"},
+		{"computed elsewhere", withFlags("--node-ip $(hostname -i) --v=$V --max-pods=5"), "AL2 pods(5)"},
+		{"all computed", withFlags("$FROM_ELSEWHERE"), "AL2 " + allFlagsUnknown},
+		{"later flag settles", withFlags("$X --register-with-taints=a:NoSchedule"), "AL2 taint(a:NoSchedule) ?labels ?max-pods ?reservations"},
+		{"invalid", withFlags("--max-pods=-1 --register-with-taints=a=b --system-reserved=memory=1e-999999999"), "AL2 ?max-pods ?reservations ?taints"},
+	})
+}
+
+func TestScripts(t *testing.T) { check(t, scriptExamples()) }
+
+func scriptExamples() []example {
+	examples := []example{
+		{"comment", "# JOIN --max-pods=1\necho JOIN --max-pods=2\nJOIN --max-pods=3", "AL2 pods(3)"},
+		{"single quotes", `N=1; JOIN '--max-pods=$N'`, "AL2 ?max-pods"},
+		{"escaped quotes", `JOIN "--node-labels=\"a=b, c=d\""`, "AL2 a=b c=d"},
+		{"split variable", "A='--use-max-pods false --local-disks raid10'; /etc/eks/bootstrap.sh demo $A", "AL2 no-eni RAID10"},
+		{"array", `A=(demo --kubelet-extra-args "--max-pods=1 --node-labels=a=b"); /etc/eks/bootstrap.sh "${A[@]}"`, "AL2 a=b pods(1)"},
+		{"joined array", `L=(a=b c=d); JOIN "--node-labels=$(IFS=,; echo "${L[*]}")"`, "AL2 a=b c=d"},
+		{"operators", `A=x.Y; B=${A#x.}; JOIN "--node-labels=a=${B,,},b=${C:-d},c=${A/./-}${C:+z}"`, "AL2 a=y b=d c=x-Y"},
+		{"arithmetic", `N=4; JOIN --max-pods=$(( (N + 1) * 2 ))`, "AL2 pods(10)"},
+		{"arithmetic assignment", `N=4; ((N+=X)); JOIN --max-pods=$N`, "AL2 ?max-pods"},
+		{"read", `N=4; read -r N < /n; JOIN --max-pods=$N`, "AL2 ?max-pods"},
+		{"printf", `JOIN "--node-labels=$(printf '%s=1,' a b)"`, "AL2 a=1 b=1"},
+		{"option with equals sign", "/etc/eks/bootstrap.sh demo --kubelet-extra-args=--max-pods=1", "AL2"},
+		{"unknown cluster", "/etc/eks/bootstrap.sh $CLUSTER --apiserver-endpoint $URL", "AL2"},
+		{"unknown options", "/etc/eks/bootstrap.sh demo $OPTIONS", "AL2 " + allUnknown},
+		{"exported", "export KUBELET_EXTRA_ARGS=--max-pods=1; LOCAL_DISKS=mount /etc/eks/bootstrap.sh demo", "AL2 pods(1) Mount"},
+		{"not exported", "KUBELET_EXTRA_ARGS=--max-pods=1; /etc/eks/bootstrap.sh demo", "AL2"},
+		{"argument replaces export", "export KUBELET_EXTRA_ARGS=--max-pods=1; JOIN --node-labels=a=b", "AL2 a=b"},
+		{"sudo drops exports", "export USE_MAX_PODS=false; sudo /etc/eks/bootstrap.sh demo", "AL2"},
+		{"sudo keeps exports", "export USE_MAX_PODS=false; exec sudo -E bash -x /etc/eks/bootstrap.sh demo", "AL2 no-eni"},
+		{"export all", "echo USE_MAX_PODS=false | tee /e; set -a; . /e; cd /etc/eks && ./bootstrap.sh demo", "AL2 no-eni"},
+		{"unseen variables", `source /opt/env; JOIN "--max-pods=${N:-5}"`, "AL2 ?max-pods"},
+		{"subshell", "N=1; (N=2); echo | N=3; JOIN --max-pods=$N", "AL2 pods(1)"},
+		{"local", "N=1; f() { local N=2; }; f; JOIN --max-pods=$N", "AL2 pods(1)"},
+		{"uncalled function", "f() { JOIN --max-pods=1; }; JOIN --max-pods=2", "AL2 pods(2)"},
+		{"wrapper function", `run() { shift; "$@"; }; run 3 JOIN "--max-pods=1 --node-labels=a=b"`, "AL2 a=b pods(1)"},
+		{"written script", "cat > /j <<'E'\nJOIN \"--max-pods=$1\"\nE\nbash /j 4", "AL2 pods(4)"},
+		{"eval", `C="JOIN '--max-pods=1 --node-labels=a=b'"; eval "$C"`, "AL2 a=b pods(1)"},
+		{"first call wins", "JOIN --max-pods=1; JOIN --max-pods=2", "AL2 pods(1)"},
+		{"decided if", `M=b; if [ "$M" = a ]; then N=1; elif [[ $M == b* && -z "" ]]; then N=2; else N=3; fi; JOIN --max-pods=$N`, "AL2 pods(2)"},
+		{"decided case", `case gpu in cpu) N=1;; x|g*) N=2;; *) N=3;; esac; JOIN --max-pods=$N`, "AL2 pods(2)"},
+		{"open case", `case $T in a) N=1;; *) N=2;; esac; JOIN "--max-pods=$N --node-labels=a=b"`, "AL2 a=b ?max-pods"},
+		{"open taint", `A=--node-labels=a=b; if nvidia-smi; then A="$A --register-with-taints=g:NoSchedule"; fi; JOIN "$A"`, "AL2 a=b ?taints"},
+		{"open label", `A=--node-labels=a=b; [ -e /dev/x ] && A+=,c=d; JOIN "$A"`, "AL2 a=b ?label(c)"},
+		{"branches agree", "if probe; then JOIN '--max-pods=1 --node-labels=a=b'; else JOIN '--max-pods=1 --node-labels=a=c'; fi", "AL2 pods(1) ?label(a)"},
+		{"open call", "if probe; then JOIN --max-pods=1; fi", "AL2 " + allUnknown},
+		{"early return", "f() { N=1; if probe; then return; fi; N=2; }; f; JOIN --max-pods=$N", "AL2 ?max-pods"},
+		{"failure exit", "die() { exit 1; }; probe || die; JOIN --max-pods=1", "AL2 pods(1)"},
+		{"exit after the call", "if probe; then JOIN --max-pods=1; exit $?; fi; JOIN --max-pods=2", "AL2 ?max-pods"},
+		{"after exit", "exit 0; JOIN --max-pods=1", ""},
+		{"retries", "for i in {1..5}; do JOIN --max-pods=1 && break; done", "AL2 pods(1)"},
+		{"waiting", "until probe; do sleep 1; done; while true; do probe && break; done; JOIN --max-pods=1", "AL2 pods(1)"},
+		{"known loop", `for k in a b; do L+="$k=1,"; done; JOIN --node-labels=$L`, "AL2 a=1 b=1"},
+		{"open loop", `L=a=1; for k in $(tags); do L+=",$k"; done; JOIN --node-labels=$L`, "AL2 a=1 ?labels"},
+		{"many conditions", "A=\n" + strings.Repeat(`probe && A="$A --v=1"`+"\n", 12) + `JOIN "$A"`, "AL2 " + allFlagsUnknown},
+		{"unrelated conditions", strings.Repeat("probe && B=${B}x\n", 50) + "JOIN --max-pods=1", "AL2 pods(1)"},
+		{"edit overwritten", `echo "$(jq '.kubeReserved.cpu="1" | .maxPods=9' CONFIG)" > CONFIG; JOIN ''`, "AL2"},
+		{"edit before survives", `cat CONFIG | jq '.systemReserved.cpu="1"' > /t && mv /t CONFIG; JOIN ''`, "AL2 ?reservations"},
+		{"edit of pods survives", `sed -i '2i "maxPods": 9,' CONFIG; JOIN '' --use-max-pods false`, "AL2 no-eni ?max-pods"},
+		{"edit after", `JOIN ''; sed -i '/kubeReserved/d' CONFIG`, "AL2 ?reservations"},
+		{"flag beats edit", `JOIN --max-pods=5; echo "$(jq .maxPods=9 CONFIG)" > CONFIG`, "AL2 pods(5)"},
+		{"harmless edit", `JOIN ''; echo "$(jq --arg n "$N" '.registryPullQPS=$n' CONFIG)" > CONFIG`, "AL2"},
+		{"downloaded config", `JOIN ''; aws s3 cp s3://b/k CONFIG`, "AL2 ?max-pods ?reservations ?taints"},
+		{"append patch", `sed -i '/^KUBELET_EXTRA_ARGS=/a KUBELET_EXTRA_ARGS+=" --max-pods=3"' /etc/eks/bootstrap.sh; JOIN --max-pods=5`, "AL2 pods(3)"},
+		{"other patch", `sed -i 's/^USE_MAX_PODS=.*/USE_MAX_PODS=false/' /etc/eks/bootstrap.sh; JOIN ''`, "AL2 ?max-pods"},
+		{"pod table", `echo 'm5.large 9' >> /etc/eks/eni-max-pods.txt; JOIN ''`, "AL2 ?max-pods ?reservations"},
+		{"disk helper", "/bin/setup-local-disks raid0; JOIN ''", "AL2 RAID0"},
+		{"own mount", "mount /dev/md0 /var/lib/kubelet; JOIN ''", "AL2 ?disks"},
+		{"kubectl", "JOIN ''; kubectl taint node $N a:NoSchedule", "AL2 ?taints"},
+		{"called by a unit", "echo 'ExecStart=JOIN --max-pods=1' > /etc/systemd/system/join.service", "AL2 " + allFlagsUnknown},
+		{"downloaded script", "curl https://config.example/join | bash", allUnknown},
+		{"syntax error", "JOIN --max-pods=1\nfi", "AL2 ?labels ?max-pods ?reservations ?taints"},
+	}
+	for i := range examples {
+		examples[i].input = script(examples[i].input)
+	}
+	return examples
+}
