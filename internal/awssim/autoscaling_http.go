@@ -17,6 +17,7 @@ func (a API) operations() map[string]queryOperation {
 		"DescribeAutoScalingGroups":    a.serveGroups,
 		"DescribeAutoScalingInstances": a.serveInstances,
 		"DescribeScalingActivities":    a.serveActivities,
+		"DescribeLaunchConfigurations": a.sim.operation("autoscaling:DescribeLaunchConfigurations", a.sim.describeConfigurations),
 		"LaunchInstances":              a.serveLaunch,
 		"SetDesiredCapacity": func(ctx context.Context, f form) (any, error) {
 			return nil, a.SetDesired(ctx, f.Get(groupName), f.number("DesiredCapacity", -1))

@@ -21,11 +21,16 @@ type queryOperation func(context.Context, form) (any, error)
 
 // Handler serves every simulated service on one endpoint.
 func (s *Sim) Handler() http.Handler {
-	autoScaling := s.API().operations()
+	autoScaling, ec2 := s.API().operations(), s.ec2Operations()
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /", func(w http.ResponseWriter, r *http.Request) {
-		serveAutoScaling(w, r, autoScaling)
+		if r.PostFormValue("Version") == ec2Version {
+			serveEC2(w, r, ec2)
+		} else {
+			serveAutoScaling(w, r, autoScaling)
+		}
 	})
+	mux.HandleFunc("GET /clusters/{cluster}/node-groups/{name}", s.serveNodegroup)
 	return mux
 }
 

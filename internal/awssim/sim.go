@@ -30,6 +30,7 @@ type Sim struct {
 	groups   map[string]*group
 	launches map[string]*launchRecord
 	victims  []Victim
+	inventory
 
 	settings Settings
 	calls    map[string]int
@@ -48,6 +49,10 @@ type Settings struct {
 	ReadLag func() time.Duration
 	// PageSize shortens pages of groups.
 	PageSize int
+	// EC2PageSize shortens EC2's pages. With TruncateTemplates, the first page of
+	// launch templates claims to be the last, as it does in moto.
+	EC2PageSize       int
+	TruncateTemplates bool
 	// NoBatchTerminate rejects the form of termination that takes several ids.
 	NoBatchTerminate bool
 	// LaunchRaises and LaunchIgnoresMax choose between readings of
@@ -96,9 +101,9 @@ func (e *Error) ErrorFault() smithy.ErrorFault { return smithy.FaultUnknown }
 // HTTPStatusCode is the status that the reply carries.
 func (e *Error) HTTPStatusCode() int { return e.Status }
 
-// New returns an empty account.
+// New returns an account with no groups, and the stock images and instance types.
 func New() *Sim {
-	return &Sim{groups: map[string]*group{}, launches: map[string]*launchRecord{}, calls: map[string]int{}}
+	return &Sim{groups: map[string]*group{}, launches: map[string]*launchRecord{}, calls: map[string]int{}, inventory: newInventory()}
 }
 
 // Configure changes the account-wide conditions.

@@ -1,0 +1,40 @@
+package templates
+
+// ProblemKind sorts problems by their cause.
+type ProblemKind string
+
+// The kinds of problem.
+const (
+	// UnreadableTag is a node-template tag that has no effect.
+	UnreadableTag ProblemKind = "unreadable-tag"
+	// NearMissTag is spelled in a way that the in-tree provider would not
+	// understand. The message says whether it was understood here.
+	NearMissTag ProblemKind = "near-miss-tag"
+	// ContradictingTag promises what real nodes will not have.
+	ContradictingTag ProblemKind = "contradicting-tag"
+	// UnknownStatically is something that is decided only when a node boots.
+	UnknownStatically ProblemKind = "unknown-statically"
+	// UnknownOS means that the kubelet's own defaults were assumed.
+	UnknownOS ProblemKind = "unknown-os"
+	// UnreadableUserData is user data that is damaged or past a limit.
+	UnreadableUserData ProblemKind = "unreadable-user-data"
+	// LookupFailed is a call to AWS that failed or found nothing.
+	LookupFailed ProblemKind = "lookup-failed"
+	// NothingToLaunch is a group whose settings select no instance type.
+	NothingToLaunch ProblemKind = "nothing-to-launch"
+)
+
+// Problem is something that makes a group's template wrong, doubtful or absent.
+type Problem struct {
+	Kind ProblemKind
+	// Key is the tag, label, setting or AWS resource concerned.
+	Key          string
+	Message, Fix string
+	// DeniedAction is the IAM action that the role lacks, if that is the cause.
+	DeniedAction string
+	// Blocking says that no template can be built until the problem is gone.
+	Blocking bool
+}
+
+// Error lets a blocking problem stand as the reason for having no template.
+func (p Problem) Error() string { return p.Message + ". " + p.Fix }
