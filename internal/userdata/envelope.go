@@ -135,7 +135,7 @@ func (r *reader) readParts(body io.Reader, boundary string, depth int) {
 	for count := 0; r.err == nil; count++ {
 		next, err := parts.NextPart()
 		if err != nil {
-			if count == 0 || err != io.EOF { //nolint:errorlint // a wrapped EOF is a truncated message
+			if count == 0 || err != io.EOF { // a wrapped EOF is a truncated message
 				r.fail(errMIME)
 			}
 			return
@@ -151,6 +151,7 @@ func (r *reader) classify(p part, text string) {
 		text = blankJinja(rest)
 		start = strings.TrimSpace(text)
 	}
+	isText := strings.HasPrefix(p.mediaType, "text/") // such parts are only for cloud-init
 	switch {
 	case start == "":
 	case p.mediaType == nodeConfigMediaType:
@@ -167,15 +168,15 @@ func (r *reader) classify(p part, text string) {
 		r.ranUnseenCode = true
 	case powerShellTag.MatchString(text):
 		for _, block := range powerShellTag.FindAllStringSubmatch(text, -1) {
-			r.powerShell += block[1] + "\n"
+			r.powerShell = append(r.powerShell, block[1])
 		}
 	case strings.Contains(strings.ToLower(text), windowsBootstrap):
-		r.powerShell += text + "\n"
+		r.powerShell = append(r.powerShell, text)
+	case !isText && nodeConfigKind.MatchString(text):
+		r.addNodeConfig(text)
+	case !isText && settingsTable.MatchString(text):
+		r.bottlerocket = text
 	case strings.HasPrefix(p.mediaType, "text/x-shellscript") || strings.Contains(text, bootstrapPath):
 		r.cloud.scripts = append(r.cloud.scripts, start)
-	case nodeConfigKind.MatchString(text):
-		r.addNodeConfig(text)
-	case settingsTable.MatchString(text):
-		r.bottlerocket = text
 	}
 }

@@ -7,17 +7,17 @@ import (
 
 // Limits on one document. EC2 accepts 16 KiB of user data, possibly compressed.
 const (
-	maxBytes         = 512 << 10 // the input, and all that is decompressed from it
+	maxBytes         = 512 << 10 // the input, all that is decompressed from it, or one shell word
 	maxEnvelopeDepth = 8         // MIME, gzip and base64 inside each other
 	maxDepth         = 200       // shell constructs, or YAML collections
-	maxWork          = 16 << 20  // roughly the bytes that reading may produce
+	maxWork          = 8 << 20   // roughly the bytes that reading may produce
 	stepCost         = 64        // the work charged for a command or a YAML node
 )
 
 var (
 	errTooLarge   = fmt.Errorf("user data is larger than %d KiB once decompressed", maxBytes>>10)
 	errTooDeep    = errors.New("user data is nested too deeply")
-	errTooComplex = fmt.Errorf("user data expands to more than %d MiB of text and steps", maxWork>>20)
+	errTooComplex = errors.New("user data expands to too much text or too many steps")
 )
 
 // Parse reads user data whose outer base64 has been removed. Data with no
@@ -43,7 +43,7 @@ type reader struct {
 
 	nodeConfigs  []nodeConfig
 	bottlerocket string
-	powerShell   string
+	powerShell   []string
 	kops         bool
 	cloud        cloudInit
 
@@ -62,7 +62,7 @@ func (r *reader) settings() Settings {
 		return Settings{Family: FamilyKops}
 	case r.bottlerocket != "":
 		return r.bottlerocketSettings()
-	case r.powerShell != "":
+	case len(r.powerShell) > 0:
 		return r.windowsSettings()
 	default:
 		r.boot()

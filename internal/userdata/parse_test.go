@@ -211,6 +211,7 @@ func TestLimits(t *testing.T) {
 		"sourcing itself":    {sh + "echo '. /a' > /a; . /a", errTooDeep},
 		"variable growth":    {sh + "a=x\n" + strings.Repeat("a=$a$a\n", 64), errTooComplex},
 		"file growth":        {sh + "echo x > /a\n" + strings.Repeat("cat /a >> /a\n", 64), errTooComplex},
+		"large input reread": {sh + "a=x\n" + strings.Repeat("a=$a$a\n", 18) + "echo $a | { " + strings.Repeat("base64 -d >/dev/null; ", 100) + "}", errTooComplex},
 		"loops":              {sh + strings.Repeat("for i in 1 2 3 4; do ", 20) + ":" + strings.Repeat("; done", 20), errTooComplex},
 		"PowerShell growth":  {"<powershell>$a='x'\n" + strings.Repeat("$a=\"$a$a\"\n", 64), errTooComplex},
 		"PowerShell nesting": {"<powershell>" + strings.Repeat("({", 100_000), errTooDeep},

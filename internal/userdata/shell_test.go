@@ -62,6 +62,7 @@ func scriptExamples() []example {
 		{"sudo keeps exports", "export USE_MAX_PODS=false; exec sudo -E bash -x /etc/eks/bootstrap.sh demo", "AL2 no-eni"},
 		{"export all", "echo USE_MAX_PODS=false | tee /e; set -a; . /e; cd /etc/eks && ./bootstrap.sh demo", "AL2 no-eni"},
 		{"unseen variables", `source /opt/env; JOIN "--max-pods=${N:-5}"`, "AL2 ?max-pods"},
+		{"profile", "echo N=3 > /etc/profile.d/n.sh; . /etc/profile; JOIN --max-pods=$N", "AL2 pods(3)"},
 		{"subshell", "N=1; (N=2); echo | N=3; JOIN --max-pods=$N", "AL2 pods(1)"},
 		{"local", "N=1; f() { local N=2; }; f; JOIN --max-pods=$N", "AL2 pods(1)"},
 		{"uncalled function", "f() { JOIN --max-pods=1; }; JOIN --max-pods=2", "AL2 pods(2)"},

@@ -156,7 +156,7 @@ func (s *shell) child(args []string) *shell {
 // call follows one command, given its expanded words.
 func (s *shell) call(words []string) result {
 	defer s.leave()
-	if !s.enter() || len(words) == 0 || !s.spend(len(words)) {
+	if !s.enter() || len(words) == 0 || !s.spend(len(words)+len(s.stdin)) {
 		return result{}
 	}
 	if a, b, found := s.decide(words[0]); found {
@@ -275,6 +275,11 @@ func (s *shell) setOptions(args []string) {
 
 func (s *shell) sourceFile(name string) result {
 	name = s.resolve(name)
+	if name == "/etc/profile" && s.spend(stepCost*len(s.files)) {
+		for _, file := range filesIn(s.files, "/etc/profile.d") {
+			s.sourceFile(file)
+		}
+	}
 	if _, written := s.files[name]; !written && slices.Contains([]string{"/etc/os-release", "/etc/environment", "/etc/profile"}, name) {
 		return result{} // as shipped, these set nothing that the bootstrap reads
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 func (s *shell) resolve(name string) string {
-	if path.IsAbs(name) {
+	if path.IsAbs(name) || !s.spend(len(s.vars["PWD"])) {
 		return path.Clean(name)
 	}
 	return path.Join(cmp.Or(s.vars["PWD"], "/"), name)
@@ -227,76 +227,4 @@ func (s *shell) copyFile(from, to string) {
 		target = path.Join(target, path.Base(from))
 	}
 	s.writeFile(target, s.readFile(s.resolve(from)), false)
-}
-
-// filter follows an editor such as sed or jq. It does not run the editor's
-// program, but records it in the history of a file that came with the image.
-func (s *shell) filter(name string, args []string) string {
-	var files, program []string
-	inPlace := false
-	for i := 0; i < len(args); i++ {
-		arg, file := args[i], s.resolve(args[i])
-		switch _, written := s.files[file]; {
-		case arg == "--arg" || arg == "--argjson":
-			i += 2
-		case written || isImageFile(file) || len(program) > 0 && path.IsAbs(arg) && path.Ext(arg) == ".json":
-			files = append(files, file)
-		case strings.HasPrefix(arg, "-"):
-			inPlace = inPlace || strings.HasPrefix(arg, "--in") && arg != "--indent" || !strings.HasPrefix(arg, "--") && strings.Contains(arg, "i")
-		default:
-			program = append(program, arg)
-		}
-	}
-	change := symbol{kind: editSymbol, text: strings.Join(program, "\n")}
-	if inPlace {
-		for _, file := range files {
-			s.files[file] = s.edited(s.readFile(file), change)
-		}
-		return ""
-	}
-	if name == "jq" && len(files) == 2 && strings.ReplaceAll(change.text, " ", "") == ".[0]*.[1]" {
-		return s.each(s.readFile(files[1]), func(overlay string) string {
-			return s.edited(s.readFile(files[0]), symbol{kind: mergeSymbol, text: overlay})
-		})
-	}
-	input := s.stdin
-	for _, file := range files {
-		if isImageFile(file) || len(files) == 1 {
-			input = s.readFile(file)
-		} else {
-			change.text += "\n" + s.readFile(file)
-		}
-	}
-	return s.edited(input, change)
-}
-
-// edited appends a change to the history of a file from the image. Any other
-// content is lost, because the change is not carried out.
-func (r *reader) edited(content string, change symbol) string {
-	return r.each(content, func(content string) string {
-		if !strings.HasPrefix(content, imageContent) || !r.spend(len(content)+len(change.text)) {
-			return unknown
-		}
-		return content + r.symbols.name(change)
-	})
-}
-
-// touch accounts for a program that we know nothing about.
-func (s *shell) touch(name string, args []string) {
-	for i, arg := range args {
-		file := s.resolve(arg)
-		downloads := name == "aws" || i > 0 && (name == "curl" || name == "wget") &&
-			(args[i-1] == "--output" || strings.HasPrefix(args[i-1], "-") && strings.HasSuffix(strings.ToLower(args[i-1]), "o"))
-		if _, written := s.files[file]; downloads && (written || shapesKubelet(file)) {
-			s.files[file] = unknown
-		} else if isImageFile(file) {
-			s.files[file] = s.edited(s.readFile(file), symbol{kind: editSymbol, text: name + " " + strings.Join(args, " ")})
-		}
-	}
-	if name == "kubectl" && slices.Contains(args, "taint") {
-		s.suspect(fieldTaints)
-	}
-	if name == "kubectl" && slices.Contains(args, "label") {
-		s.suspect(fieldLabels)
-	}
 }

@@ -2,6 +2,7 @@ package userdata
 
 import (
 	"go/token"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -89,6 +90,9 @@ func (s *shell) expand(parts []syntax.WordPart, context quoting) string {
 	var out strings.Builder
 	for _, part := range parts {
 		text := s.expandPart(part, context)
+		if out.Len()+len(text) > maxBytes {
+			s.fail(errTooComplex)
+		}
 		if !s.spend(1 + len(text)) {
 			return unknown
 		}
@@ -302,6 +306,7 @@ func (s *shell) arithmetic(expression syntax.ArithmExpr) string {
 			s.vars[strings.Trim(name, " +-*/")] = unknown
 		} else if syntax.ValidName(text) {
 			text = lookup(s.vars, text)
+			s.spend(len(text))
 		}
 		if number, err := strconv.ParseInt(text, 0, 64); err == nil {
 			return strconv.FormatInt(number, 10)
@@ -321,7 +326,7 @@ func (s *shell) arithmetic(expression syntax.ArithmExpr) string {
 				return strconv.FormatInt(number, 10)
 			}
 		}
-		if strings.HasSuffix(spelling, "=") && !strings.Contains("== != <= >= ", spelling+" ") || spelling == "=" {
+		if strings.HasSuffix(spelling, "=") && !slices.Contains([]string{"==", "!=", "<=", ">="}, spelling) {
 			forget(e.X)
 		}
 	}

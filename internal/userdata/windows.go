@@ -10,13 +10,14 @@ import (
 const windowsBootstrap = "start-eksbootstrap.ps1"
 
 func (r *reader) windowsSettings() Settings {
-	p := &powerShell{reader: r, rest: r.powerShell, vars: map[string]string{}, flags: absent}
+	script := strings.Join(r.powerShell, "\n")
+	p := &powerShell{reader: r, rest: script, vars: map[string]string{}, flags: absent}
 	p.block()
 	return r.overChoices(map[string]string{launchEvent: p.flags}, func(files map[string]string) *kubelet {
 		k := newKubelet(FamilyWindows)
 		if flags := files[launchEvent]; flags != absent {
 			k.applyFlags(flags, "Start-EKSBootstrap.ps1 -KubeletExtraArgs")
-		} else if p.flags != absent || mentioned(r.powerShell) != 0 {
+		} else if p.flags != absent || mentioned(script) != 0 {
 			k.doubt(flagFields, "PowerShell script", reasonConditional)
 		}
 		return k
@@ -115,6 +116,7 @@ func (p *powerShell) statement(words []powerShellWord) {
 			return
 		}
 	}
+	const parameter = "-kubeletextraargs" // PowerShell accepts any unambiguous start of it
 	flags, called := "", false
 	for i, word := range words {
 		name, joined, _ := strings.Cut(word.text, ":")
@@ -123,13 +125,13 @@ func (p *powerShell) statement(words []powerShellWord) {
 		switch {
 		case invoked && strings.HasSuffix(strings.ToLower(word.text), windowsBootstrap):
 			called = true
-		case word.quoted && !strings.HasPrefix(name, "-kubelete"):
-			if strings.Contains(strings.ToLower(word.text), " -kubeletextraargs") { // a command built as text
+		case word.quoted && !strings.HasPrefix(name, "-kubel"):
+			if strings.Contains(strings.ToLower(word.text), " "+parameter) { // a command built as text
 				flags, called = unknown, true
 			}
 		case name == "-eksclustername":
 			called = true
-		case len(name) >= len("-kubel") && strings.HasPrefix("-kubeletextraargs", name):
+		case len(name) >= len("-kubel") && strings.HasPrefix(parameter, name):
 			if flags, called = joined, true; joined == "" && i+1 < len(words) {
 				flags = words[i+1].text
 			}
