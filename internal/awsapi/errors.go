@@ -35,6 +35,8 @@ func KindOf(err error) ErrorKind {
 		return Throttled
 	}
 	switch code {
+	case "ResourceContention": // A 500 that means "not now": another update is pending.
+		return Throttled
 	case "AccessDenied", "AccessDeniedException", "UnauthorizedOperation":
 		return Denied
 	}

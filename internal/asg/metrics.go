@@ -1,0 +1,81 @@
+package asg
+
+import "github.com/prometheus/client_golang/prometheus"
+
+// collector reads the snapshot at each scrape, so a removed group's series go
+// away with it.
+type collector struct {
+	manager                  *Manager
+	gauges                   []groupGauge
+	age, instances, failures *prometheus.Desc
+}
+
+type groupGauge struct {
+	desc  *prometheus.Desc
+	value func(*NodeGroup) int
+}
+
+// Collector returns the manager's metrics.
+func (m *Manager) Collector() prometheus.Collector {
+	perGroup := func(name, help string, labels ...string) *prometheus.Desc {
+		return prometheus.NewDesc("asg_provider_group_"+name, help, append([]string{"group"}, labels...), nil)
+	}
+	return &collector{
+		manager:   m,
+		age:       prometheus.NewDesc("asg_provider_snapshot_age_seconds", "Time since the last successful poll of AWS began. Absent before the first.", nil, nil),
+		instances: perGroup("instances", "Instances by lifecycle state.", "state"),
+		failures:  perGroup("launch_failures_total", "Failed launches that left the group short. A split group counts as one.", "reason"),
+		gauges: []groupGauge{
+			{perGroup("min_size", "Smallest size advertised, in nodes."), func(n *NodeGroup) int { return n.Min }},
+			{perGroup("max_size", "Largest size advertised, in nodes."), func(n *NodeGroup) int { return n.Max }},
+			{perGroup("target_size", "Size that the group is heading for, in nodes."), func(n *NodeGroup) int { return n.Target }},
+			{perGroup("shortfall", "Nodes asked for that have no instance."), (*NodeGroup).Shortfall},
+			{perGroup("stuck_instances", "Instances pending for over a third of --stuck-launch-timeout."), (*NodeGroup).Stuck},
+			{perGroup("held", "1 if the group cannot be resized; the log says why."), func(n *NodeGroup) int {
+				if n.Held {
+					return 1
+				}
+				return 0
+			}},
+		},
+	}
+}
+
+func (c *collector) Describe(descs chan<- *prometheus.Desc) {
+	descs <- c.age
+	descs <- c.instances
+	descs <- c.failures
+	for _, gauge := range c.gauges {
+		descs <- gauge.desc
+	}
+}
+
+func (c *collector) Collect(metrics chan<- prometheus.Metric) {
+	if age, synced := c.manager.Age(); synced {
+		metrics <- prometheus.MustNewConstMetric(c.age, prometheus.GaugeValue, age.Seconds())
+	}
+	for _, n := range c.manager.NodeGroups() {
+		for _, gauge := range c.gauges {
+			metrics <- prometheus.MustNewConstMetric(gauge.desc, prometheus.GaugeValue, float64(gauge.value(n)), n.ID)
+		}
+		states := map[string]float64{stateInService: 0}
+		for _, instance := range n.Instances() {
+			states[instance.State]++
+		}
+		for state, count := range states {
+			metrics <- prometheus.MustNewConstMetric(c.instances, prometheus.GaugeValue, count, n.ID, state)
+		}
+	}
+	for _, g := range *c.manager.listed.Load() {
+		// The commonest reason starts at zero, so that rate() sees its first rise.
+		counts := map[Reason]int{ReasonCapacity: 0}
+		g.locked(func() {
+			for reason, count := range g.failures {
+				counts[reason] = count
+			}
+		})
+		for reason, count := range counts {
+			metrics <- prometheus.MustNewConstMetric(c.failures, prometheus.CounterValue, float64(count), g.name, string(reason))
+		}
+	}
+}

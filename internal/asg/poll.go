@@ -1,0 +1,122 @@
+package asg
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/asgprovider/asg-provider/internal/awsapi"
+)
+
+const (
+	// PollInterval leaves room for the poll itself within a promised 30 s.
+	PollInterval = 25 * time.Second
+	// StaleAfter is how long the autoscaler may act on an unrefreshed snapshot.
+	StaleAfter = 5 * time.Minute
+
+	pollTimeout     = 2 * time.Minute
+	firstPollRetry  = 500 * time.Millisecond
+	latestPollRetry = 10 * time.Second
+	// retirement is how long a vanished node group still answers reads, since
+	// the autoscaler may hold its id for a while.
+	retirement = 10 * time.Minute
+)
+
+// Run polls until ctx ends, passing the managed groups to synced after each
+// success. It outlasts any outage, at start-up too.
+func (m *Manager) Run(ctx context.Context, synced func([]*awsapi.Group)) {
+	retry := firstPollRetry
+	for {
+		next := time.Now().Add(PollInterval)
+		found, err := m.Sync(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil:
+			m.log.Warn("cannot list groups; will retry", zap.String("error", awsapi.Describe(err)))
+			next = time.Now().Add(retry/2 + rand.N(retry/2))
+			retry = min(2*retry, latestPollRetry)
+		default:
+			retry = firstPollRetry
+			synced(found.Groups)
+		}
+		if sleep(ctx, time.Until(next)) != nil {
+			return
+		}
+	}
+}
+
+// Sync is one poll. It must not overlap Run or another Sync.
+func (m *Manager) Sync(ctx context.Context) (Discovery, error) {
+	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
+	defer cancel()
+	start := m.beginRead()
+	found, err := m.config.Selector.discover(ctx, m.cloud)
+	if err != nil {
+		return found, err
+	}
+
+	listed := make([]*group, len(found.Groups))
+	current := make(map[*group]bool, len(listed))
+	for i, read := range found.Groups {
+		g := m.group(read.Name)
+		if g == nil {
+			g = newGroup(m, read.Name)
+		}
+		g.observePoll(read, start)
+		m.groups.Store(read.Name, g)
+		listed[i], current[g] = g, true
+	}
+	m.listed.Store(&listed)
+	for _, value := range m.groups.Range {
+		if g := value.(*group); !current[g] && g.retire(found.Excluded[g.name]) {
+			m.groups.Delete(g.name)
+		}
+	}
+	m.warnOf(found)
+	m.syncLimits(ctx, listed)
+	m.syncedAt.Store(&start.time)
+	return found, nil
+}
+
+// warnOf logs each oddity of discovery when it first appears.
+func (m *Manager) warnOf(found Discovery) {
+	current := map[string]bool{}
+	warn := func(message, group, reason string) {
+		key := group + "\n" + reason
+		if current[key] = true; !m.told[key] {
+			m.log.Warn(message, zap.String("group", group), zap.String("reason", reason))
+		}
+	}
+	for name, reason := range found.Excluded {
+		warn("not managing a selected group", name, reason)
+	}
+	for _, name := range found.Missing {
+		warn("a named group does not exist", name, "check its spelling in --nodes, letter case too, and the region")
+	}
+	if len(found.Groups)+len(found.Excluded)+len(found.Missing) == 0 {
+		warn("discovery matches no group", "", "check the tags in --node-group-auto-discovery, letter case too, and the region")
+	}
+	m.told = current
+}
+
+// Age is the time since the last successful poll began.
+func (m *Manager) Age() (age time.Duration, synced bool) {
+	at := m.syncedAt.Load()
+	if at == nil {
+		return 0, false
+	}
+	return time.Since(*at), true
+}
+
+// Refresh opens an autoscaler loop. It fails when the snapshot is too old to
+// act on, which pauses the autoscaler before it drains nodes we cannot end.
+func (m *Manager) Refresh() error {
+	m.contact.note()
+	if age, _ := m.Age(); age > StaleAfter {
+		return errorf(ErrUnavailable, "AWS has not answered for %s; see the provider's log", age.Round(time.Second))
+	}
+	return nil
+}
