@@ -7,8 +7,7 @@ type ProblemKind string
 const (
 	// UnreadableTag is a node-template tag that has no effect.
 	UnreadableTag ProblemKind = "unreadable-tag"
-	// NearMissTag is spelled in a way that the in-tree provider would not
-	// understand. The message says whether it was understood here.
+	// NearMissTag is understood here, but not by the in-tree provider.
 	NearMissTag ProblemKind = "near-miss-tag"
 	// ContradictingTag promises what real nodes will not have.
 	ContradictingTag ProblemKind = "contradicting-tag"
@@ -34,7 +33,12 @@ type Problem struct {
 	DeniedAction string
 	// Blocking says that no template can be built until the problem is gone.
 	Blocking bool
+
+	hidesTaints bool
 }
 
+// Harmless reports whether the problem is worth a mention but no alert.
+func (p Problem) Harmless() bool { return p.Kind == NearMissTag || p.Kind == UnknownOS }
+
 // Error lets a blocking problem stand as the reason for having no template.
-func (p Problem) Error() string { return p.Message + ". " + p.Fix }
+func (p Problem) Error() string { return p.Message + "; " + p.Fix }

@@ -1,91 +1,192 @@
-// Package templates predicts the Node that a group's next launch will produce.
+// Package templates predicts the Node that a group's next launch will produce,
+// from its launch template, user data, instance types, EKS node group and tags.
 package templates
 
 import (
 	"context"
 	"errors"
+	"reflect"
+	"slices"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"go.uber.org/zap"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 )
 
-// Cloud is the part of AWS that templates are made from.
-type Cloud interface {
-	LaunchTemplate(ctx context.Context, ref awsapi.TemplateRef) (awsapi.LaunchTemplate, error)
-	InstanceTypes(ctx context.Context, names []string) (map[string]awsapi.InstanceType, error)
-}
+var errNotReady = errors.New("the group's launch settings have not been read yet")
 
-// Template is a predicted Node.
-type Template struct {
-	// Bytes is the Node in protobuf form.
-	Bytes []byte
-}
-
-// Options are the autoscaling options that a group overrides.
-type Options struct {
-	ScaleDownUtilizationThreshold, ScaleDownGPUUtilizationThreshold   *float64
-	ScaleDownUnneededTime, ScaleDownUnreadyTime, MaxNodeProvisionTime *time.Duration
-	IgnoreDaemonSetsUtilization, ZeroOrMaxNodeScaling                 *bool
-}
-
-// Store holds the template of every group.
+// Store holds the template of every group. Its readers never wait.
 type Store struct {
-	cloud  Cloud
-	region string
-	log    *zap.Logger
-	built  sync.Map
+	lookups *lookups
+	log     *zap.Logger
+	entries sync.Map // Group name -> *entry.
+}
+
+type entry struct {
+	// refreshing keeps one slow group from piling up work.
+	refreshing atomic.Bool
+	// options depend on tags alone, so they do not wait for look-ups.
+	options  atomic.Pointer[Options]
+	tags     map[string]string
+	outcome  atomic.Pointer[outcome]
+	lastRead *facts
+}
+
+// outcome is immutable, but for the encoded Nodes that it gathers.
+type outcome struct {
+	problems []Problem
+	// served is the facts behind the template, or nil with the reason in err.
+	served  *facts
+	err     error
+	encoded sync.Map // Zone -> []byte.
 }
 
 // NewStore returns a store that knows no groups.
-func NewStore(cloud Cloud, region string, log *zap.Logger) *Store {
-	return &Store{cloud: cloud, region: region, log: log}
+func NewStore(cloud Cloud, log *zap.Logger) *Store {
+	return &Store{lookups: newLookups(cloud), log: log}
 }
 
-// Update builds a template for each group from its instance type.
-func (s *Store) Update(ctx context.Context, groups []*awsapi.Group) {
+// Update starts bringing the templates up to date with the groups, and forgets
+// all others. Each shows as soon as it is ready; the result is closed when all
+// have. Calls must not overlap.
+func (s *Store) Update(ctx context.Context, groups []*awsapi.Group) <-chan struct{} {
+	s.lookups.sweep()
+	s.lookups.prefetch(ctx, groups)
+	listed := make(map[string]bool, len(groups))
+	var tasks sync.WaitGroup
 	for _, group := range groups {
-		launch, err := s.cloud.LaunchTemplate(ctx, group.Template)
-		if err != nil {
-			continue
+		listed[group.Name] = true
+		e := s.entry(group.Name)
+		if e == nil {
+			e = &entry{}
 		}
-		if group.Mixed != nil && len(group.Mixed.Overrides) > 0 {
-			launch.InstanceType = group.Mixed.Overrides[0].InstanceType
+		if !reflect.DeepEqual(e.tags, group.Tags) {
+			e.tags = group.Tags
+			e.options.Store(readHints(group.Tags, "tag").options)
 		}
-		types, _ := s.cloud.InstanceTypes(ctx, []string{launch.InstanceType})
-		machine, found := types[launch.InstanceType]
-		if !found {
-			continue
-		}
-		var node corev1.Node
-		node.Name = group.Name
-		node.Labels = map[string]string{corev1.LabelInstanceTypeStable: machine.Name, corev1.LabelTopologyRegion: s.region}
-		node.Status.Capacity = corev1.ResourceList{
-			corev1.ResourceCPU:    *resource.NewQuantity(int64(machine.VCPUs), resource.DecimalSI),
-			corev1.ResourceMemory: *resource.NewQuantity(int64(machine.MemoryMiB)<<20, resource.BinarySI),
-			corev1.ResourcePods:   *resource.NewQuantity(110, resource.DecimalSI),
-		}
-		node.Status.Allocatable = node.Status.Capacity
-		if data, err := node.Marshal(); err == nil {
-			s.built.Store(group.Name, &Template{Bytes: data})
+		s.entries.Store(group.Name, e)
+		if e.refreshing.CompareAndSwap(false, true) {
+			tasks.Go(func() {
+				defer e.refreshing.Store(false)
+				if read := s.lookups.gather(ctx, group); ctx.Err() == nil && !reflect.DeepEqual(read, e.lastRead) {
+					s.rebuild(e, read)
+				}
+			})
 		}
 	}
-}
-
-// Get returns a group's template, or says why there is none.
-func (s *Store) Get(group, _ string) (*Template, error) {
-	if template, found := s.built.Load(group); found {
-		return template.(*Template), nil
+	for name := range s.entries.Range {
+		if !listed[name.(string)] {
+			s.entries.Delete(name)
+		}
 	}
-	return nil, errors.New("the group has no template")
+	done := make(chan struct{})
+	go func() {
+		tasks.Wait()
+		close(done)
+	}()
+	return done
 }
 
-// Options is nil: option tags are not read yet.
-func (s *Store) Options(string) *Options { return nil }
+func (s *Store) rebuild(e *entry, read *facts) {
+	previous := e.outcome.Load()
+	if previous == nil {
+		previous = &outcome{}
+	}
+	next := &outcome{problems: read.review(), served: read}
+	if i := slices.IndexFunc(next.problems, func(p Problem) bool { return p.Blocking }); i >= 0 {
+		next.served, next.err = nil, next.problems[i]
+		// A failed look-up says nothing against the last good template.
+		if previous.served != nil && !slices.ContainsFunc(next.problems, func(p Problem) bool { return p.Blocking && p.Kind != LookupFailed }) {
+			next.served, next.err = previous.served, nil
+		}
+	}
+	_, _ = next.node("") // Ahead of the first request.
+	for _, problem := range next.problems {
+		// The AWS client names each missing permission once for all groups.
+		if problem.DeniedAction != "" || slices.Contains(previous.problems, problem) {
+			continue
+		}
+		level := zap.WarnLevel
+		if problem.Harmless() {
+			level = zap.InfoLevel
+		}
+		s.log.Log(level, problem.Message, zap.String("group", read.group), zap.String("problem", string(problem.Kind)),
+			zap.String("key", problem.Key), zap.String("fix", problem.Fix))
+	}
+	e.lastRead = read
+	e.outcome.Store(next)
+}
 
-// Problems is empty: nothing is checked yet.
-func (s *Store) Problems(string) []Problem { return nil }
+func (o *outcome) node(zone string) ([]byte, error) {
+	if o.served == nil {
+		return nil, o.err
+	}
+	if encoded, found := o.encoded.Load(zone); found {
+		return encoded.([]byte), nil
+	}
+	encoded, err := o.served.predict(zone).Node().Marshal()
+	if err == nil {
+		o.encoded.Store(zone, encoded)
+	}
+	return encoded, err
+}
+
+func (s *Store) entry(group string) *entry {
+	if e, found := s.entries.Load(group); found {
+		return e.(*entry)
+	}
+	return nil
+}
+
+func (s *Store) outcome(group string) *outcome {
+	if e := s.entry(group); e != nil {
+		if o := e.outcome.Load(); o != nil {
+			return o
+		}
+	}
+	return &outcome{err: errNotReady}
+}
+
+// Node returns the template of a group's zone, or of the whole group for "", as
+// a v1.Node in protobuf form. The error says why there is none.
+func (s *Store) Node(group, zone string) ([]byte, error) { return s.outcome(group).node(zone) }
+
+// Explain is Node with the source of each value.
+func (s *Store) Explain(group, zone string) (*Prediction, error) {
+	o := s.outcome(group)
+	if o.served == nil {
+		return nil, o.err
+	}
+	return o.served.predict(zone), nil
+}
+
+// HintTags returns the node-template tags that say what the group's launch
+// settings say, whatever tags it has now.
+func (s *Store) HintTags(group string) (map[string]string, error) {
+	o := s.outcome(group)
+	if o.served == nil {
+		return nil, o.err
+	}
+	return o.served.hintTags(), nil
+}
+
+// Machines lists what the group may launch. It is empty without a template.
+func (s *Store) Machines(group string) []Machine {
+	if o := s.outcome(group); o.served != nil {
+		return o.served.machines()
+	}
+	return nil
+}
+
+// Options is nil unless the group's tags override one.
+func (s *Store) Options(group string) *Options {
+	if e := s.entry(group); e != nil {
+		return e.options.Load()
+	}
+	return nil
+}
+
+// Problems lists what makes the group's template wrong, doubtful or absent.
+func (s *Store) Problems(group string) []Problem { return s.outcome(group).problems }

@@ -1,0 +1,86 @@
+package templates
+
+import (
+	"github.com/asgprovider/asg-provider/internal/awsapi"
+	"github.com/asgprovider/asg-provider/internal/userdata"
+)
+
+// facts is all that a prediction depends on. Equal facts give equal Nodes.
+type facts struct {
+	group, region string
+	zones         []string
+	// zoneIDs is nil where zones could not be looked up.
+	zoneIDs map[string]string
+	tags    map[string]string
+	// nodegroup is nil unless the group is managed by EKS and EKS has answered.
+	nodegroup *awsapi.Nodegroup
+	launches  []launch
+	// problems are those met while gathering.
+	problems []Problem
+}
+
+// blueprint is a launch template version or launch configuration whose user
+// data has been read and then discarded.
+type blueprint struct {
+	awsapi.LaunchTemplate
+	kubelet userdata.Settings
+	// unreadable says why the user data could not be read, or is empty.
+	unreadable string
+}
+
+func newBlueprint(template awsapi.LaunchTemplate) *blueprint {
+	kubelet, err := userdata.Parse(template.UserData)
+	template.UserData = nil
+	b := &blueprint{LaunchTemplate: template, kubelet: kubelet}
+	if err != nil {
+		b.unreadable = err.Error()
+	}
+	return b
+}
+
+// launch is one way in which a group may start an instance.
+type launch struct {
+	*blueprint
+	machine *awsapi.InstanceType
+	// image is nil where it could not be looked up.
+	image  *awsapi.Image
+	family userdata.Family
+}
+
+// cpus follows the launch template's CPU options.
+func (l launch) cpus() int {
+	cores, threads := l.machine.Cores, l.machine.VCPUs/max(1, l.machine.Cores)
+	if l.Cores == 0 && l.ThreadsPerCore == 0 {
+		return l.machine.VCPUs
+	}
+	if l.Cores > 0 {
+		cores = l.Cores
+	}
+	if l.ThreadsPerCore > 0 {
+		threads = l.ThreadsPerCore
+	}
+	return cores * threads
+}
+
+func (l launch) imageName() string {
+	if l.image == nil {
+		return ""
+	}
+	return l.image.Name
+}
+
+// Machine is a kind of instance that a group may launch.
+type Machine struct {
+	*awsapi.InstanceType
+	// Market is the launch template's. A mixed policy overrides it.
+	Market  awsapi.Market
+	Windows bool
+}
+
+func (f *facts) machines() []Machine {
+	machines := make([]Machine, len(f.launches))
+	for i, l := range f.launches {
+		machines[i] = Machine{l.machine, l.Market, l.family == userdata.FamilyWindows}
+	}
+	return machines
+}

@@ -1,0 +1,171 @@
+package templates
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/asgprovider/asg-provider/internal/awsapi"
+	"github.com/asgprovider/asg-provider/internal/cache"
+)
+
+// overridesOf lists a group's ways to launch, each with its launch template.
+func overridesOf(group *awsapi.Group) []awsapi.Override {
+	overrides := []awsapi.Override{{}}
+	if group.Mixed != nil && len(group.Mixed.Overrides) > 0 {
+		overrides = slices.Clone(group.Mixed.Overrides)
+	}
+	for i := range overrides {
+		overrides[i].Template = cmp.Or(overrides[i].Template, group.Template)
+	}
+	return overrides
+}
+
+func nodegroupOf(group *awsapi.Group) (key nodegroupKey, managed bool) {
+	key = nodegroupKey{group.Tags[awsapi.TagEKSCluster], group.Tags[awsapi.TagEKSNodegroup]}
+	return key, key.cluster != "" && key.name != ""
+}
+
+// prefetch starts together the look-ups that the groups alone determine.
+func (l *lookups) prefetch(ctx context.Context, groups []*awsapi.Group) {
+	var templates []awsapi.TemplateRef
+	var types []string
+	var nodegroups []nodegroupKey
+	for _, group := range groups {
+		for _, override := range overridesOf(group) {
+			if override.Template != (awsapi.TemplateRef{}) {
+				templates = append(templates, templateKey(override.Template))
+			}
+			if override.InstanceType != "" {
+				types = append(types, override.InstanceType)
+			}
+		}
+		for _, instance := range group.Instances[:min(1, len(group.Instances))] {
+			types = append(types, instance.Type)
+		}
+		if key, managed := nodegroupOf(group); managed {
+			nodegroups = append(nodegroups, key)
+		}
+	}
+	l.templates.Prefetch(ctx, templates...)
+	l.types.Prefetch(ctx, slices.DeleteFunc(types, func(name string) bool { return name == "" })...)
+	l.nodegroups.Prefetch(ctx, nodegroups...)
+	if len(groups) > 0 {
+		l.zones.Prefetch(ctx, l.region)
+	}
+}
+
+// gathering is the look-ups for one group.
+type gathering struct {
+	*lookups
+	found *facts
+}
+
+func (l *lookups) gather(ctx context.Context, group *awsapi.Group) *facts {
+	g := gathering{l, &facts{group: group.Name, region: l.region, zones: group.Zones, tags: group.Tags}}
+	var nodegroup cache.Result[*awsapi.Nodegroup]
+	key, managed := nodegroupOf(group)
+	if managed {
+		nodegroup = l.nodegroups.Get(ctx, key)
+		g.found.nodegroup = nodegroup.Value
+	}
+	for _, override := range overridesOf(group) {
+		g.addLaunches(ctx, group, override)
+	}
+	if managed && !nodegroup.Found {
+		// EKS writes a node group's taints into user data, unless the image is custom.
+		own, _ := g.found.hints()
+		described := len(own.labels)+len(own.taints) > 0 || slices.ContainsFunc(g.found.launches, func(l launch) bool { return l.kubelet.Labels[labelNodegroup].IsSet() })
+		problem := lookupProblem("EKS node group "+key.name, nodegroup.Err, !described)
+		problem.hidesTaints = true
+		g.found.problems = append(g.found.problems, problem)
+	}
+	g.found.zoneIDs, _ = take(g, "the region's zones", l.zones.Get(ctx, l.region), false)
+	if len(g.found.launches) == 0 && !slices.ContainsFunc(g.found.problems, func(p Problem) bool { return p.Blocking }) {
+		g.found.problems = append(g.found.problems, Problem{
+			Kind: NothingToLaunch, Key: group.Name, Blocking: true,
+			Message: "the group's settings select no instance type that the region has", Fix: "name an instance type, or widen the requirements",
+		})
+	}
+	return g.found
+}
+
+// take returns a look-up's last good value, and records a problem without one.
+func take[V any](g gathering, what string, result cache.Result[V], essential bool) (V, bool) {
+	if !result.Found {
+		g.found.problems = append(g.found.problems, lookupProblem(what, result.Err, essential))
+	}
+	return result.Value, result.Found
+}
+
+func lookupProblem(what string, err error, essential bool) Problem {
+	problem := Problem{Kind: LookupFailed, Key: what, Blocking: essential, Message: fmt.Sprintf("cannot read %s: %s", what, awsapi.Describe(err))}
+	switch {
+	case awsapi.KindOf(err) == awsapi.Denied:
+		problem.DeniedAction = awsapi.Action(err)
+		problem.Message, problem.Fix = fmt.Sprintf("cannot read %s without %s", what, problem.DeniedAction), "allow "+problem.DeniedAction
+	case awsapi.Refused(err) || errors.Is(err, cache.ErrNotFound):
+		problem.Fix = "point the group at one that exists"
+	default:
+		problem.Fix = "check that AWS can be reached; the provider keeps trying"
+	}
+	return problem
+}
+
+func (g gathering) addLaunches(ctx context.Context, group *awsapi.Group, override awsapi.Override) {
+	var b *blueprint
+	switch ref := override.Template; {
+	case ref != awsapi.TemplateRef{}:
+		what := fmt.Sprintf("launch template %s version %s", cmp.Or(ref.Name, ref.ID), ref.VersionOrDefault())
+		b, _ = take(g, what, g.templates.Get(ctx, templateKey(ref)), true)
+	case group.LaunchConfiguration != "":
+		b, _ = take(g, "launch configuration "+group.LaunchConfiguration, g.configurations.Get(ctx, group.LaunchConfiguration), true)
+	}
+	if b == nil {
+		return
+	}
+	requirements := override.Requirements
+	if override.InstanceType == "" {
+		requirements = cmp.Or(requirements, b.Requirements)
+	}
+	var names []string
+	if name := cmp.Or(override.InstanceType, b.InstanceType); name != "" && requirements == nil {
+		names = []string{name}
+		g.types.Prefetch(ctx, name)
+	}
+	// Only the image tells which architecture requirements select from.
+	image := g.image(ctx, b, override.ImageID, requirements != nil)
+	if requirements != nil && image != nil {
+		text, _ := json.Marshal(requirements) // Numbers and text only.
+		names, _ = take(g, "the instance types that meet the requirements", g.matches.Get(ctx, selection{string(text), image.Arch}), true)
+		g.types.Prefetch(ctx, names...)
+	}
+	family := familyOf(b, image, g.found.nodegroup)
+	for _, name := range names {
+		// A type that the region lacks is never launched, so others can stand.
+		result := g.types.Get(ctx, name)
+		if machine, found := take(g, "instance type "+name, result, !errors.Is(result.Err, cache.ErrNotFound)); found {
+			g.found.launches = append(g.found.launches, launch{b, machine, image, family})
+		}
+	}
+}
+
+func (g gathering) image(ctx context.Context, b *blueprint, override string, essential bool) *awsapi.Image {
+	id := cmp.Or(override, b.ImageID)
+	if strings.HasPrefix(id, awsapi.ImageAliasPrefix) {
+		// EC2 resolves only a launch template's own alias.
+		if id != b.ImageID {
+			return nil
+		}
+		id, _ = take(g, "image "+id, g.imageAliases.Get(ctx, b.Ref), essential)
+	}
+	if id == "" {
+		return nil
+	}
+	image, _ := take(g, "image "+id, g.images.Get(ctx, id), essential)
+	return image
+}

@@ -1,0 +1,160 @@
+package templates
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/asgprovider/asg-provider/internal/userdata"
+)
+
+// predict applies every source to a zone's Node, weakest first.
+func (f *facts) predict(zone string) *Prediction {
+	own, managed := f.hints()
+	p := f.derive(zone)
+	p.applyHints(managed)
+	p.applyHints(own)
+	// The in-tree provider lets EKS win, so its users' groups rely on that.
+	f.applyNodegroup(p)
+	p.applyResources(managed)
+	p.deductHugePages()
+	p.Incomplete = f.taintDoubt(own)
+	return p
+}
+
+// hints reads the group's own tags, and those of its EKS node group.
+func (f *facts) hints() (own, managed hints) {
+	if f.nodegroup != nil {
+		managed = readHints(f.nodegroup.Tags, "EKS node group tag")
+	}
+	return readHints(f.tags, "tag"), managed
+}
+
+// derive predicts without node-template tags and without the EKS API. It keeps
+// only what every launch offers, and every taint that any launch has.
+func (f *facts) derive(zone string) *Prediction {
+	first := f.launches[0]
+	p := &Prediction{Name: f.group + "-template", Labels: first.labels(f.nodegroup), Omitted: map[string]string{}, Resources: first.resources()}
+	for _, l := range f.launches[1:] {
+		p.keepCommonLabels(l.labels(f.nodegroup))
+		p.keepLeastResources(l.resources())
+	}
+	for _, b := range f.blueprints() {
+		for _, taint := range b.kubelet.Taints {
+			if !isStartupTaint(taint.Value.Key) {
+				p.addTaint(Taint{taint.Value, taint.Source})
+			}
+		}
+		for _, unknown := range b.kubelet.Unknowns {
+			if unknown.Aspect == userdata.AspectLabelValue {
+				delete(p.Labels, unknown.Key)
+				p.Omitted[unknown.Key] = unknown.Source + ": " + unknown.Reason
+			}
+		}
+	}
+	for key, label := range eksTagLabels(f.tags) {
+		if _, set := p.Labels[key]; !set {
+			p.setLabel(key, label)
+		}
+	}
+	for key, label := range f.placeLabels(zone) {
+		p.setLabel(key, label)
+	}
+	return p
+}
+
+func (f *facts) blueprints() (distinct []*blueprint) {
+	for _, l := range f.launches {
+		if !slices.Contains(distinct, l.blueprint) {
+			distinct = append(distinct, l.blueprint)
+		}
+	}
+	return distinct
+}
+
+func (p *Prediction) keepCommonLabels(other map[string]Label) {
+	for _, labels := range []map[string]Label{p.Labels, other} {
+		for key := range labels {
+			ours, weHave := p.Labels[key]
+			if theirs, theyHave := other[key]; weHave != theyHave || ours.Value != theirs.Value {
+				delete(p.Labels, key)
+				p.Omitted[key] = "differs between the group's launches"
+			}
+		}
+	}
+}
+
+func (p *Prediction) keepLeastResources(other map[corev1.ResourceName]Resource) {
+	for name, least := range p.Resources {
+		greater, shared := other[name]
+		if !shared {
+			delete(p.Resources, name)
+			continue
+		}
+		if greater.Allocatable.Cmp(least.Allocatable) < 0 {
+			least, greater = greater, least
+		}
+		if greater.Capacity.Cmp(least.Capacity) < 0 {
+			least.Capacity = greater.Capacity
+		}
+		p.Resources[name] = least
+	}
+}
+
+// addTaint keeps taints that differ only in value, since a pod must tolerate
+// whichever launch it gets.
+func (p *Prediction) addTaint(taint Taint) {
+	if !slices.ContainsFunc(p.Taints, func(t Taint) bool { return t.ToString() == taint.ToString() }) {
+		p.Taints = append(p.Taints, taint)
+	}
+}
+
+func (p *Prediction) applyHints(h hints) {
+	for key, label := range h.labels {
+		p.setLabel(key, label)
+	}
+	for _, taint := range h.taints {
+		p.setTaint(taint)
+	}
+	p.applyResources(h)
+}
+
+func (p *Prediction) applyResources(h hints) { maps.Copy(p.Resources, h.resources) }
+
+func (f *facts) applyNodegroup(p *Prediction) {
+	if f.nodegroup == nil {
+		return
+	}
+	for key, label := range nodegroupLabels(f.nodegroup) {
+		p.setLabel(key, label)
+	}
+	for _, taint := range f.nodegroup.Taints {
+		if effect, known := parseEffect(taint.Effect); known && !isStartupTaint(taint.Key) {
+			p.setTaint(Taint{corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: effect}, sourceEKS})
+		}
+	}
+}
+
+// deductHugePages takes pages that a tag declares out of derived memory.
+func (p *Prediction) deductHugePages() {
+	memory := p.Resources[corev1.ResourceMemory]
+	for _, name := range slices.Sorted(maps.Keys(p.Resources)) {
+		if pages := p.Resources[name].Total; strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) && memory.InstanceType != "" {
+			memory = memory.less(Amount{pages.Quantity, string(name), pages.Source})
+		}
+	}
+	p.Resources[corev1.ResourceMemory] = memory
+}
+
+// taintDoubt says why the template may lack a taint, or is empty.
+func (f *facts) taintDoubt(own hints) string {
+	for _, problem := range slices.Concat(f.problems, f.bootstrapProblems(own), own.problems) {
+		if problem.hidesTaints {
+			return fmt.Sprintf("taints may be missing: %s", problem.Message)
+		}
+	}
+	return ""
+}
