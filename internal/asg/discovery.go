@@ -43,7 +43,7 @@ func (s Selector) discover(ctx context.Context, cloud Cloud) (Discovery, error) 
 		return Discovery{}, err
 	}
 
-	groups := slices.DeleteFunc(slices.Concat(listings...), func(g *awsapi.Group) bool { return !s.matches(g) })
+	groups := slices.DeleteFunc(slices.Concat(listings...), func(g *awsapi.Group) bool { return !s.Matches(g) })
 	slices.SortFunc(groups, func(a, b *awsapi.Group) int { return strings.Compare(a.Name, b.Name) })
 	groups = slices.CompactFunc(groups, func(a, b *awsapi.Group) bool { return a.Name == b.Name })
 

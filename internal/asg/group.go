@@ -221,7 +221,7 @@ func (g *group) readForWrite(ctx context.Context) (*awsapi.Group, error) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if selector := g.manager.config.Selector; read != nil && (!selector.matches(read) || selector.foreign(read) != "") {
+	if selector := g.manager.config.Selector; read != nil && (!selector.Matches(read) || selector.foreign(read) != "") {
 		g.markRetired(cmp.Or(selector.foreign(read), "it no longer matches discovery"))
 		g.publish()
 	}

@@ -1,6 +1,7 @@
 package asg
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -58,6 +59,33 @@ func claimedClusters(tags map[string]string) []string {
 	}
 	slices.Sort(firm)
 	return slices.Compact(firm)
+}
+
+// DiscoveryTags are the tags by which discovery should find the group: those
+// of the flag that matches it, else of the first flag, else the usual two.
+func (s Selector) DiscoveryTags(group *awsapi.Group) map[string]string {
+	filters := []awsapi.TagFilter{{Key: autoscalerTagPrefix + "enabled"}}
+	if owners := claimedClusters(group.Tags); s.Cluster != "" {
+		filters = append(filters, awsapi.TagFilter{Key: autoscalerTagPrefix + s.Cluster})
+	} else if len(owners) == 1 {
+		filters = append(filters, awsapi.TagFilter{Key: autoscalerTagPrefix + owners[0]})
+	}
+	for i, alternative := range s.Tagged {
+		if i == 0 || HasTags(group, alternative) {
+			filters = alternative
+		}
+	}
+	tags := map[string]string{}
+	for _, filter := range filters {
+		value, present := group.Tags[filter.Key]
+		if _, namesCluster := claimOf(filter.Key, ""); !present && namesCluster {
+			value = "owned"
+		} else if !present {
+			value = "true"
+		}
+		tags[filter.Key] = cmp.Or(filter.Value, value)
+	}
+	return tags
 }
 
 // clusterInFilters is the one cluster that the discovery tags name, or "".

@@ -95,15 +95,18 @@ func parseNodes(spec string) (string, Limits, error) {
 	return name, Limits{int(minimum), int(maximum)}, nil
 }
 
-// matches reports whether any flag selects the group, whoever owns it.
-func (s Selector) matches(group *awsapi.Group) bool {
+// Matches reports whether any flag selects the group, whoever owns it.
+func (s Selector) Matches(group *awsapi.Group) bool {
 	if _, named := s.Named[group.Name]; named {
 		return true
 	}
-	return slices.ContainsFunc(s.Tagged, func(filters []awsapi.TagFilter) bool {
-		return !slices.ContainsFunc(filters, func(filter awsapi.TagFilter) bool {
-			value, present := group.Tags[filter.Key]
-			return !present || filter.Value != "" && filter.Value != value
-		})
+	return slices.ContainsFunc(s.Tagged, func(filters []awsapi.TagFilter) bool { return HasTags(group, filters) })
+}
+
+// HasTags reports whether the group matches every filter.
+func HasTags(group *awsapi.Group, filters []awsapi.TagFilter) bool {
+	return !slices.ContainsFunc(filters, func(filter awsapi.TagFilter) bool {
+		value, present := group.Tags[filter.Key]
+		return !present || filter.Value != "" && filter.Value != value
 	})
 }

@@ -11,7 +11,7 @@ import (
 
 // Activity is one entry in a group's scaling history.
 type Activity struct {
-	ID, Description, Cause string
+	ID, Group, Description, Cause string
 	// Status is AWS's status code, and Message its reason for a failure.
 	Status, Message string
 	// End is zero until the activity has finished.
@@ -20,12 +20,14 @@ type Activity struct {
 
 // Activities lists a group's unfinished activities and those that started
 // since the given time. AWS sends unfinished ones first and the rest newest
-// first, so paging stops at the first finished one that is too old.
+// first, so paging stops at the first finished one that is too old. For the
+// group "", it lists those of every group.
 func (c *Client) Activities(ctx context.Context, group string, since time.Time) ([]Activity, error) {
-	pages := autoscaling.NewDescribeScalingActivitiesPaginator(c.autoscaling, &autoscaling.DescribeScalingActivitiesInput{
-		AutoScalingGroupName: &group,
-		MaxRecords:           aws.Int32(100),
-	})
+	request := &autoscaling.DescribeScalingActivitiesInput{MaxRecords: aws.Int32(100)}
+	if group != "" {
+		request.AutoScalingGroupName = &group
+	}
+	pages := autoscaling.NewDescribeScalingActivitiesPaginator(c.autoscaling, request)
 	var activities []Activity
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
@@ -36,6 +38,7 @@ func (c *Client) Activities(ctx context.Context, group string, since time.Time) 
 		for _, in := range page.Activities {
 			activity := Activity{
 				ID:          aws.ToString(in.ActivityId),
+				Group:       aws.ToString(in.AutoScalingGroupName),
 				Description: aws.ToString(in.Description),
 				Cause:       aws.ToString(in.Cause),
 				Status:      string(in.StatusCode),

@@ -20,6 +20,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/pricing"
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 )
@@ -40,6 +41,9 @@ type Client struct {
 	urgent      *autoscaling.Client
 	ec2         *ec2.Client
 	eks         *eks.Client
+	// pricing is nil in a partition that lacks the service.
+	pricing  *pricing.Client
+	observer *observer
 }
 
 // LoadConfig reads the SDK's standard chain and insists on a Region.
@@ -60,15 +64,22 @@ func LoadConfig(ctx context.Context) (aws.Config, error) {
 // New builds a client and registers its call metrics.
 func New(cfg aws.Config, log *zap.Logger, registry prometheus.Registerer) *Client {
 	cfg.Retryer = newRetryer
-	cfg.APIOptions = append(slices.Clone(cfg.APIOptions), newObserver(log, registry).install)
+	observer := newObserver(log, registry)
+	cfg.APIOptions = append(slices.Clone(cfg.APIOptions), observer.install)
 	bucket := newPacer(autoScalingRate, autoScalingBurst)
-	return &Client{
+	client := &Client{
+		observer:    observer,
 		config:      cfg,
 		autoscaling: autoscaling.NewFromConfig(cfg, autoscaling.WithAPIOptions(bucket.waitTurn)),
 		urgent:      autoscaling.NewFromConfig(cfg, autoscaling.WithAPIOptions(bucket.goFirst)),
 		ec2:         ec2.NewFromConfig(cfg, ec2.WithAPIOptions(newOperationPacers(ec2Rate, ec2Burst).waitTurn)),
 		eks:         eks.NewFromConfig(cfg, eks.WithAPIOptions(newPacer(eksRate, eksBurst).waitTurn)),
 	}
+	if region := pricingRegion(cfg.Region); region != "" {
+		client.pricing = pricing.NewFromConfig(cfg, pricing.WithAPIOptions(newPacer(pricingRate, pricingBurst).waitTurn),
+			func(o *pricing.Options) { o.Region = region })
+	}
+	return client
 }
 
 // Region is the Region that the client calls.

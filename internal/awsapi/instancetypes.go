@@ -164,3 +164,11 @@ func convertRequirements[To any, From Requirements | ec2types.InstanceRequiremen
 	_ = json.Unmarshal(text, &to)
 	return &to
 }
+
+// AcceleratorCount counts the type's devices of all kinds.
+func (t *InstanceType) AcceleratorCount() (count int) {
+	for _, accelerator := range t.Accelerators {
+		count += accelerator.Count
+	}
+	return count
+}

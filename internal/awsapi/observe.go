@@ -2,6 +2,7 @@ package awsapi
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -38,6 +39,15 @@ func newObserver(log *zap.Logger, registry prometheus.Registerer) *observer {
 			Buckets: []float64{.05, .1, .25, .5, 1, 2.5, 5, 10},
 		}, []string{"service", "operation"}),
 	}
+}
+
+// Denied lists, sorted, the IAM actions that AWS has denied so far.
+func (c *Client) Denied() (actions []string) {
+	for action := range c.observer.denied.Range {
+		actions = append(actions, action.(string))
+	}
+	slices.Sort(actions)
+	return actions
 }
 
 // install goes last in the finalize step: inside the retry loop, after pacing.

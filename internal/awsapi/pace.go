@@ -11,11 +11,12 @@ import (
 )
 
 // Requests per second and burst. EC2's are its documented limits, for each
-// operation. Auto Scaling and EKS publish none, so these are our own ceilings.
+// operation. The others are our own ceilings.
 const (
 	autoScalingRate, autoScalingBurst = 20, 60
 	ec2Rate, ec2Burst                 = 20, 100
 	eksRate, eksBurst                 = 10, 50
+	pricingRate, pricingBurst         = 5, 10
 
 	shortestPause = 250 * time.Millisecond
 	longestPause  = 8 * time.Second

@@ -116,18 +116,30 @@ func (a API) change(ctx context.Context, operation, name string, apply func(*gro
 }
 
 // Activities lists unfinished activities first, then the rest, newest first.
+// The name "" stands for every group.
 func (a API) Activities(ctx context.Context, name string, since time.Time) ([]awsapi.Activity, error) {
 	var unfinished, finished []awsapi.Activity
-	err := a.onGroup(ctx, "DescribeScalingActivities", name, func(g *group) error {
+	collect := func(g *group) error {
 		for _, activity := range slices.Backward(g.activities) {
-			if !activity.Finished() {
+			if activity.Group = g.Name; !activity.Finished() {
 				unfinished = append(unfinished, *activity)
 			} else if !activity.End.Before(since) {
 				finished = append(finished, *activity)
 			}
 		}
 		return nil
-	})
+	}
+	var err error
+	if name != "" {
+		err = a.onGroup(ctx, "DescribeScalingActivities", name, collect)
+	} else {
+		err = a.sim.call(ctx, "autoscaling:DescribeScalingActivities", func() error {
+			for _, g := range a.sim.groups {
+				_ = collect(g)
+			}
+			return nil
+		})
+	}
 	if err != nil {
 		return nil, err
 	}

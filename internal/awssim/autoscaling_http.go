@@ -18,6 +18,8 @@ func (a API) operations() map[string]queryOperation {
 		"DescribeAutoScalingInstances": a.serveInstances,
 		"DescribeScalingActivities":    a.serveActivities,
 		"DescribeLaunchConfigurations": a.sim.operation("autoscaling:DescribeLaunchConfigurations", a.sim.describeConfigurations),
+		"DescribePolicies":             a.sim.operation("autoscaling:DescribePolicies", a.sim.describePolicies),
+		"DescribeScheduledActions":     a.sim.operation("autoscaling:DescribeScheduledActions", a.sim.describeSchedules),
 		"LaunchInstances":              a.serveLaunch,
 		"SetDesiredCapacity": func(ctx context.Context, f form) (any, error) {
 			return nil, a.SetDesired(ctx, f.Get(groupName), f.number("DesiredCapacity", -1))
@@ -110,7 +112,7 @@ func (a API) serveActivities(ctx context.Context, f form) (any, error) {
 	activities, err := a.Activities(ctx, f.Get(groupName), time.Time{})
 	activities, reply.NextToken = pageOf(activities, f, f.number("MaxRecords", 100))
 	for _, in := range activities {
-		out := member{in.ID, f.Get(groupName), in.Description, in.Cause, in.Status, in.Start.UTC().Format(time.RFC3339Nano), in.Message, ""}
+		out := member{in.ID, in.Group, in.Description, in.Cause, in.Status, in.Start.UTC().Format(time.RFC3339Nano), in.Message, ""}
 		if in.Finished() {
 			// AWS gives end times in whole seconds.
 			out.EndTime = in.End.UTC().Format(time.RFC3339)
@@ -142,4 +144,33 @@ func (a API) serveLaunch(ctx context.Context, f form) (any, error) {
 		reply.Errors = append(reply.Errors, failure{code, message})
 	}
 	return reply, err
+}
+
+func (s *Sim) describePolicies(form) (any, error) {
+	type member struct{ AutoScalingGroupName, PolicyName string }
+	var reply struct {
+		Members []member `xml:"ScalingPolicies>member"`
+	}
+	for _, g := range s.groups {
+		for _, name := range g.Policies {
+			reply.Members = append(reply.Members, member{g.Name, name})
+		}
+	}
+	return reply, nil
+}
+
+func (s *Sim) describeSchedules(form) (any, error) {
+	type member struct {
+		AutoScalingGroupName, ScheduledActionName string
+		DesiredCapacity                           int
+	}
+	var reply struct {
+		Members []member `xml:"ScheduledUpdateGroupActions>member"`
+	}
+	for _, g := range s.groups {
+		for _, name := range g.Schedules {
+			reply.Members = append(reply.Members, member{g.Name, name, g.Min})
+		}
+	}
+	return reply, nil
 }

@@ -67,5 +67,7 @@ func Demo() *Sim {
 		SpotStrategy: "price-capacity-optimized",
 		Overrides:    []awsapi.Override{{InstanceType: "m6i.xlarge"}, {InstanceType: "m6a.xlarge"}, {InstanceType: "m5.xlarge"}, {InstanceType: "m5a.xlarge"}},
 	}}}, awsapi.LaunchTemplate{UserData: NodeConfig("--node-labels=workload=spot")}, 40)
+	failedAt := time.Now().Add(-20 * time.Minute)
+	s.Record("spot", awsapi.Activity{Description: launching, Status: "Failed", Message: NoSpotCapacity, Start: failedAt, End: failedAt})
 	return s
 }

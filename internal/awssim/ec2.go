@@ -19,6 +19,7 @@ type inventory struct {
 	instanceTypes  map[string]awsapi.InstanceType
 	images         map[string]awsapi.Image
 	parameters     map[string]string
+	prices         map[string]Price
 	nodegroups     map[[2]string]awsapi.Nodegroup
 }
 
@@ -31,7 +32,7 @@ func newInventory() inventory {
 	stock := inventory{
 		templateIndex: map[string]*launchTemplate{}, configurations: map[string]awsapi.LaunchTemplate{},
 		instanceTypes: map[string]awsapi.InstanceType{}, images: map[string]awsapi.Image{},
-		parameters: map[string]string{}, nodegroups: map[[2]string]awsapi.Nodegroup{},
+		parameters: map[string]string{}, nodegroups: map[[2]string]awsapi.Nodegroup{}, prices: stockPrices(),
 	}
 	for _, instanceType := range stockInstanceTypes() {
 		stock.instanceTypes[instanceType.Name] = instanceType
@@ -174,13 +175,9 @@ func (s *Sim) instanceTypeOf(g *awsapi.Group) string {
 // metal types.
 func (s *Sim) typesMatching(wanted *requirementsXML, architectures []string) (names []string) {
 	for name, t := range s.instanceTypes {
-		accelerators := 0
-		for _, accelerator := range t.Accelerators {
-			accelerators += accelerator.Count
-		}
 		named := func(pattern string) bool { matched, _ := path.Match(pattern, name); return matched }
 		if slices.Contains(architectures, t.Arch) && !t.Metal && !named("t[0-9]*") &&
-			wanted.VCpuCount.holds(t.VCPUs) && wanted.MemoryMiB.holds(t.MemoryMiB) && wanted.AcceleratorCount.holds(accelerators) &&
+			wanted.VCpuCount.holds(t.VCPUs) && wanted.MemoryMiB.holds(t.MemoryMiB) && wanted.AcceleratorCount.holds(t.AcceleratorCount()) &&
 			(len(wanted.AllowedInstanceTypes) == 0 || slices.ContainsFunc(wanted.AllowedInstanceTypes, named)) &&
 			!slices.ContainsFunc(wanted.ExcludedInstanceTypes, named) {
 			names = append(names, name)

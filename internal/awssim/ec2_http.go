@@ -23,6 +23,7 @@ func (s *Sim) ec2Operations() map[string]queryOperation {
 		"DescribeLaunchTemplateVersions":           s.describeVersions,
 		"DescribeInstanceTypes":                    s.describeInstanceTypes,
 		"GetInstanceTypesFromInstanceRequirements": s.describeMatchingTypes,
+		"DescribeSpotPriceHistory":                 s.describeSpotPrices,
 		"DescribeImages":                           s.describeImages,
 		"DescribeAvailabilityZones": func(form) (any, error) {
 			return struct {

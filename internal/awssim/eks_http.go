@@ -1,7 +1,6 @@
 package awssim
 
 import (
-	"encoding/json"
 	"net/http"
 
 	"github.com/asgprovider/asg-provider/internal/awsapi"
@@ -34,23 +33,9 @@ func (s *Sim) serveNodegroup(w http.ResponseWriter, r *http.Request) {
 		}
 		return nil
 	})
-	w.Header().Set("Content-Type", "application/json")
-	if err != nil {
-		failure := asError(err)
-		switch failure.Code {
-		case "AccessDenied":
-			failure = &Error{http.StatusForbidden, "AccessDeniedException", failure.Message}
-		case "Throttling":
-			failure = &Error{http.StatusTooManyRequests, "TooManyRequestsException", failure.Message}
-		}
-		w.Header().Set("X-Amzn-Errortype", failure.Code)
-		w.WriteHeader(failure.Status)
-		_ = json.NewEncoder(w).Encode(map[string]string{"message": failure.Message}) // Fails only if the client has gone.
-		return
-	}
 	out := nodegroupJSON{in.Cluster, in.Name, in.AMIType, in.CapacityType, in.Version, in.DiskGiB, in.Labels, in.Tags, nil}
 	for _, taint := range in.Taints {
 		out.Taints = append(out.Taints, taintJSON(taint))
 	}
-	_ = json.NewEncoder(w).Encode(map[string]nodegroupJSON{"nodegroup": out})
+	writeJSON(w, map[string]nodegroupJSON{"nodegroup": out}, err)
 }

@@ -45,6 +45,8 @@ type Group struct {
 	LaunchHook bool
 	// Surge is capacity kept above desired, as during an instance refresh.
 	Surge int
+	// Policies and Schedules are names alone; they resize nothing.
+	Policies, Schedules []string
 }
 
 // Victim is an instance that AWS chose to end because capacity was in surplus.

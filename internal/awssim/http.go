@@ -2,6 +2,7 @@ package awssim
 
 import (
 	"context"
+	"encoding/json"
 	"encoding/xml"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -24,9 +26,12 @@ func (s *Sim) Handler() http.Handler {
 	autoScaling, ec2 := s.API().operations(), s.ec2Operations()
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /", func(w http.ResponseWriter, r *http.Request) {
-		if r.PostFormValue("Version") == ec2Version {
+		switch {
+		case strings.HasSuffix(r.Header.Get("X-Amz-Target"), ".GetProducts"):
+			s.serveProducts(w, r)
+		case r.PostFormValue("Version") == ec2Version:
 			serveEC2(w, r, ec2)
-		} else {
+		default:
 			serveAutoScaling(w, r, autoScaling)
 		}
 	})
@@ -108,6 +113,24 @@ func writeXML(w http.ResponseWriter, status int, root string, body any) {
 	w.WriteHeader(status)
 	// The only possible failure is a client that has gone.
 	_ = xml.NewEncoder(w).EncodeElement(body, xml.StartElement{Name: xml.Name{Local: root}})
+}
+
+// writeJSON answers for the services that speak JSON.
+func writeJSON(w http.ResponseWriter, body any, err error) {
+	w.Header().Set("Content-Type", "application/json")
+	if err != nil {
+		failure := asError(err)
+		switch failure.Code {
+		case "AccessDenied":
+			failure = &Error{http.StatusForbidden, "AccessDeniedException", failure.Message}
+		case "Throttling":
+			failure = &Error{http.StatusTooManyRequests, "TooManyRequestsException", failure.Message}
+		}
+		w.Header().Set("X-Amzn-Errortype", failure.Code)
+		w.WriteHeader(failure.Status)
+		body = map[string]string{"message": failure.Message}
+	}
+	_ = json.NewEncoder(w).Encode(body) // Fails only if the client has gone.
 }
 
 // wrapped puts a value inside an element whose name is known only at run time.

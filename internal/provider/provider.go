@@ -1,0 +1,65 @@
+// Package provider joins groups, templates and prices, and keeps them fresh.
+// The server and the operator's commands both read from it.
+package provider
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"github.com/asgprovider/asg-provider/internal/asg"
+	"github.com/asgprovider/asg-provider/internal/awsapi"
+	"github.com/asgprovider/asg-provider/internal/pricing"
+	"github.com/asgprovider/asg-provider/internal/templates"
+)
+
+// templateWait is how long slow templates may hold up readiness and prices.
+const templateWait = 10 * time.Second
+
+// Provider is what is known of the managed groups.
+type Provider struct {
+	Config    asg.Config
+	Cloud     *awsapi.Client
+	Groups    *asg.Manager
+	Templates *templates.Store
+	Prices    *pricing.Book
+}
+
+// New builds the parts and registers their metrics. It calls nothing.
+func New(config asg.Config, account aws.Config, log *zap.Logger, registry prometheus.Registerer) *Provider {
+	cloud := awsapi.New(account, log, registry)
+	p := &Provider{Config: config, Cloud: cloud, Groups: asg.New(config, cloud, log), Templates: templates.NewStore(cloud, log)}
+	p.Prices = pricing.NewBook(cloud, p.Templates, log)
+	registry.MustRegister(p.Groups.Collector(), p.Templates.Collector())
+	return p
+}
+
+// Run polls AWS until ctx ends. It calls ready once, when the groups and their
+// templates can first be served.
+func (p *Provider) Run(ctx context.Context, ready func()) {
+	ready = sync.OnceFunc(ready)
+	var tasks sync.WaitGroup
+	var pricing sync.Mutex
+	p.Groups.Run(ctx, func(groups []*awsapi.Group) {
+		built := p.Templates.Update(ctx, groups)
+		tasks.Go(func() {
+			select {
+			case <-built:
+			case <-time.After(templateWait):
+			}
+			if ctx.Err() != nil {
+				return
+			}
+			ready()
+			if pricing.TryLock() {
+				defer pricing.Unlock()
+				p.Prices.Update(ctx, groups)
+			}
+		})
+	})
+	tasks.Wait()
+}

@@ -1,0 +1,169 @@
+// Package server serves the provider over gRPC, and its health and metrics
+// over HTTP.
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"runtime"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/reflection"
+
+	"github.com/asgprovider/asg-provider/internal/provider"
+	pb "github.com/asgprovider/asg-provider/proto/externalgrpc"
+)
+
+// Limits on clients.
+const (
+	// maxRequestBytes has room to delete thousands of labelled nodes at once.
+	maxRequestBytes  = 16 << 20
+	maxStreams       = 256
+	maxIdle          = 15 * time.Minute
+	handshakeTimeout = 10 * time.Second
+	// window is fixed, which spares a ping for each request.
+	window = 1 << 20
+	// shutdownTimeout fits within a pod's default 30 s of grace.
+	shutdownTimeout = 20 * time.Second
+)
+
+// Config says where and how to listen.
+type Config struct {
+	Address string
+	// MetricsAddress may be empty, for no HTTP listener.
+	MetricsAddress string
+	// TLS is nil for plaintext, which needs a loopback Address or InsecurePlaintext.
+	TLS               *tls.Config
+	InsecurePlaintext bool
+}
+
+// Server is a provider with its listeners open.
+type Server struct {
+	provider      *provider.Provider
+	log           *zap.Logger
+	interceptor   *interceptor
+	health        *health.Server
+	grpc          *grpc.Server
+	http          *http.Server
+	rpcs, metrics net.Listener
+}
+
+// Listen opens the listeners. Nothing is answered until Serve.
+func Listen(config Config, p *provider.Provider, log *zap.Logger, registry *prometheus.Registry) (*Server, error) {
+	address, err := net.ResolveTCPAddr("tcp", config.Address)
+	if err != nil {
+		return nil, fmt.Errorf("--address=%q is not usable (%w): write HOST:PORT, such as 127.0.0.1:8086", config.Address, err)
+	}
+	if config.TLS == nil && !config.InsecurePlaintext && !address.IP.IsLoopback() {
+		return nil, fmt.Errorf("--address=%q is not loopback, and anyone who reaches it could delete nodes: set --cert, --key-cert and --ca-cert, or pass --insecure-plaintext", config.Address)
+	}
+	s := &Server{provider: p, log: log, interceptor: newInterceptor(log, registry), health: health.NewServer()}
+	if s.rpcs, err = net.ListenTCP("tcp", address); err != nil {
+		return nil, fmt.Errorf("%w: choose another --address", err)
+	}
+	if config.MetricsAddress != "" {
+		if s.metrics, err = net.Listen("tcp", config.MetricsAddress); err != nil {
+			s.rpcs.Close()
+			return nil, fmt.Errorf("%w: choose another --metrics-address", err)
+		}
+	}
+
+	options := append(TransportOptions(), grpc.UnaryInterceptor(s.interceptor.intercept))
+	if config.TLS != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(config.TLS)))
+	}
+	s.grpc = grpc.NewServer(options...)
+	pb.RegisterCloudProviderServer(s.grpc, &service{Provider: p, log: log})
+	healthpb.RegisterHealthServer(s.grpc, s.health)
+	reflection.Register(s.grpc)
+	s.setHealth(healthpb.HealthCheckResponse_NOT_SERVING)
+	s.http = &http.Server{Handler: s.httpHandler(registry), ReadHeaderTimeout: handshakeTimeout, IdleTimeout: maxIdle}
+	return s, nil
+}
+
+// TransportOptions are the server's limits and tuning.
+func TransportOptions() []grpc.ServerOption {
+	return []grpc.ServerOption{
+		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxConcurrentStreams(maxStreams), grpc.ConnectionTimeout(handshakeTimeout),
+		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: maxIdle}),
+		grpc.NumStreamWorkers(uint32(min(runtime.GOMAXPROCS(0), 4))),
+		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
+	}
+}
+
+func (s *Server) httpHandler(registry *prometheus.Registry) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !s.interceptor.ready.Load() {
+			http.Error(w, "waiting for the first sync with AWS", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	return mux
+}
+
+func (s *Server) setHealth(state healthpb.HealthCheckResponse_ServingStatus) {
+	s.health.SetServingStatus("", state)
+	s.health.SetServingStatus(pb.CloudProvider_ServiceDesc.ServiceName, state)
+}
+
+// Address is where gRPC listens.
+func (s *Server) Address() string { return s.rpcs.Addr().String() }
+
+// MetricsAddress is where HTTP listens, or "".
+func (s *Server) MetricsAddress() string {
+	if s.metrics == nil {
+		return ""
+	}
+	return s.metrics.Addr().String()
+}
+
+// Serve runs until ctx ends, and then lets writes in flight finish.
+func (s *Server) Serve(ctx context.Context) error {
+	s.log.Info("serving", zap.String("address", s.Address()), zap.String("metrics_address", s.MetricsAddress()))
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return unless(grpc.ErrServerStopped, s.grpc.Serve(s.rpcs)) })
+	if s.metrics != nil {
+		tasks.Go(func() error { return unless(http.ErrServerClosed, s.http.Serve(s.metrics)) })
+	}
+	s.provider.Run(ctx, func() {
+		s.interceptor.ready.Store(true)
+		s.setHealth(healthpb.HealthCheckResponse_SERVING)
+		s.log.Info("ready", zap.Int("node_groups", len(s.provider.Groups.NodeGroups())))
+	})
+
+	s.log.Info("shutting down")
+	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
+	defer cancel()
+	s.health.Shutdown()
+	// A health watch or a reflection stream would hold a graceful stop for ever.
+	force := time.AfterFunc(shutdownTimeout/2, s.grpc.Stop)
+	s.grpc.GracefulStop()
+	force.Stop()
+	s.provider.Groups.Close(deadline)
+	s.http.Close()
+	return tasks.Wait()
+}
+
+func unless(expected, err error) error {
+	if errors.Is(err, expected) {
+		return nil
+	}
+	return err
+}

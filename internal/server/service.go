@@ -1,0 +1,121 @@
+package server
+
+import (
+	"context"
+
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/types/known/anypb"
+
+	"github.com/asgprovider/asg-provider/internal/asg"
+	"github.com/asgprovider/asg-provider/internal/provider"
+	"github.com/asgprovider/asg-provider/internal/templates"
+	pb "github.com/asgprovider/asg-provider/proto/externalgrpc"
+)
+
+// service answers the autoscaler's RPCs. The interceptor turns the errors of
+// its methods into status codes.
+type service struct {
+	pb.UnimplementedCloudProviderServer
+	*provider.Provider
+	log *zap.Logger
+}
+
+func (s *service) Refresh(context.Context, *pb.RefreshRequest) (*pb.RefreshResponse, error) {
+	return &pb.RefreshResponse{}, s.Groups.Refresh()
+}
+
+// Cleanup does nothing: the same server must serve the next autoscaler.
+func (*service) Cleanup(context.Context, *pb.CleanupRequest) (*pb.CleanupResponse, error) {
+	return &pb.CleanupResponse{}, nil
+}
+
+func (*service) GPULabel(context.Context, *pb.GPULabelRequest) (*pb.GPULabelResponse, error) {
+	return &pb.GPULabelResponse{Label: templates.AcceleratorLabel}, nil
+}
+
+// GetAvailableGPUTypes affects only the labels of the autoscaler's metrics.
+func (*service) GetAvailableGPUTypes(context.Context, *pb.GetAvailableGPUTypesRequest) (*pb.GetAvailableGPUTypesResponse, error) {
+	types := map[string]*anypb.Any{}
+	for _, model := range []string{"tesla-k80", "tesla-p100", "tesla-v100", "tesla-t4", "tesla-a100", "a10g", "l4", "l40s", "h100", "h200", "b200"} {
+		types["nvidia-"+model] = &anypb.Any{}
+	}
+	return &pb.GetAvailableGPUTypesResponse{GpuTypes: types}, nil
+}
+
+func (s *service) NodeGroups(context.Context, *pb.NodeGroupsRequest) (*pb.NodeGroupsResponse, error) {
+	groups := s.Groups.NodeGroups()
+	reply := &pb.NodeGroupsResponse{NodeGroups: make([]*pb.NodeGroup, len(groups))}
+	for i, n := range groups {
+		reply.NodeGroups[i] = toNodeGroup(n)
+	}
+	return reply, nil
+}
+
+func (s *service) NodeGroupForNode(_ context.Context, request *pb.NodeGroupForNodeRequest) (*pb.NodeGroupForNodeResponse, error) {
+	return &pb.NodeGroupForNodeResponse{NodeGroup: toNodeGroup(s.Groups.NodeGroupFor(toNodeRef(request.GetNode())))}, nil
+}
+
+func (s *service) NodeGroupTargetSize(_ context.Context, request *pb.NodeGroupTargetSizeRequest) (*pb.NodeGroupTargetSizeResponse, error) {
+	n, err := s.Groups.NodeGroup(request.GetId())
+	if err != nil {
+		return nil, err
+	}
+	return &pb.NodeGroupTargetSizeResponse{TargetSize: int32(n.Target)}, nil
+}
+
+func (s *service) NodeGroupNodes(_ context.Context, request *pb.NodeGroupNodesRequest) (*pb.NodeGroupNodesResponse, error) {
+	n, err := s.Groups.NodeGroup(request.GetId())
+	if err != nil {
+		return nil, err
+	}
+	return &pb.NodeGroupNodesResponse{Instances: toInstances(n.Nodes())}, nil
+}
+
+func (s *service) NodeGroupTemplateNodeInfo(_ context.Context, request *pb.NodeGroupTemplateNodeInfoRequest) (*pb.NodeGroupTemplateNodeInfoResponse, error) {
+	n, err := s.Groups.NodeGroup(request.GetId())
+	if err != nil {
+		return nil, err
+	}
+	node, err := s.Templates.Node(n.Group.Name, n.Zone)
+	if err != nil {
+		return nil, noTemplate(n.ID, err)
+	}
+	return &pb.NodeGroupTemplateNodeInfoResponse{NodeInfo: node, NodeBytes: node}, nil
+}
+
+func (s *service) NodeGroupGetOptions(_ context.Context, request *pb.NodeGroupAutoscalingOptionsRequest) (*pb.NodeGroupAutoscalingOptionsResponse, error) {
+	n, err := s.Groups.NodeGroup(request.GetId())
+	if err != nil {
+		return nil, err
+	}
+	return &pb.NodeGroupAutoscalingOptionsResponse{NodeGroupAutoscalingOptions: mergeOptions(request.GetDefaults(), s.Templates.Options(n.Group.Name))}, nil
+}
+
+func (s *service) NodeGroupIncreaseSize(ctx context.Context, request *pb.NodeGroupIncreaseSizeRequest) (*pb.NodeGroupIncreaseSizeResponse, error) {
+	err := s.Groups.Increase(ctx, request.GetId(), int(request.GetDelta()))
+	return &pb.NodeGroupIncreaseSizeResponse{}, s.logFailure(err, "increase", request.GetId(), zap.Int32("delta", request.GetDelta()))
+}
+
+func (s *service) NodeGroupDecreaseTargetSize(ctx context.Context, request *pb.NodeGroupDecreaseTargetSizeRequest) (*pb.NodeGroupDecreaseTargetSizeResponse, error) {
+	err := s.Groups.Decrease(ctx, request.GetId(), int(request.GetDelta()))
+	return &pb.NodeGroupDecreaseTargetSizeResponse{}, s.logFailure(err, "decrease", request.GetId(), zap.Int32("delta", request.GetDelta()))
+}
+
+func (s *service) NodeGroupDeleteNodes(ctx context.Context, request *pb.NodeGroupDeleteNodesRequest) (*pb.NodeGroupDeleteNodesResponse, error) {
+	nodes := make([]asg.NodeRef, len(request.GetNodes()))
+	for i, node := range request.GetNodes() {
+		nodes[i] = toNodeRef(node)
+	}
+	err := s.Groups.Delete(ctx, request.GetId(), nodes)
+	return &pb.NodeGroupDeleteNodesResponse{}, s.logFailure(err, "delete", request.GetId(), zap.Int("nodes", len(nodes)))
+}
+
+// logFailure covers writes that did not happen; the groups log those that did.
+func (s *service) logFailure(err error, write, group string, size zap.Field) error {
+	const longestID = 320
+	if err != nil {
+		s.log.Warn("write failed", zap.String("write", write), zap.String("group", group[:min(len(group), longestID)]), size,
+			zap.String("error", toStatus(err).Message()))
+	}
+	return err
+}
