@@ -43,6 +43,8 @@ type Config struct {
 	Selector Selector
 	// ReadOnly refuses writes and makes none in the background.
 	ReadOnly bool
+	// OneLook watches no group, for callers that only Sync and read.
+	OneLook bool
 	// SyncSizeLimits writes the limits of named groups to AWS.
 	SyncSizeLimits bool
 	// StuckLaunchTimeout is how long an instance may stay pending before it is

@@ -22,8 +22,10 @@ const (
 	markerTag    = "asg-provider/fence"
 	markerFormat = "v1 %d %d %s %d"
 	digestLength = 8
-	// shortList is how many instances two tags can name.
-	shortList = 2 * awsapi.MaxTagValueLength / digestLength
+	// FenceTags is how many tags a fence usually needs at most.
+	FenceTags = 3
+	// shortList is how many instances those can name.
+	shortList = (FenceTags - 1) * awsapi.MaxTagValueLength / digestLength
 )
 
 // marker records a fence, so that any process can undo exactly that.

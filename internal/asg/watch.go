@@ -42,7 +42,7 @@ func (g *group) watchStep(s size) time.Duration {
 	switch {
 	case g.guard.active():
 		return guardStep
-	case g.manager.isClosing() || g.retired != "":
+	case g.manager.config.OneLook || g.manager.isClosing() || g.retired != "":
 		return 0
 	case g.owed > 0 || g.journal.open() || !g.manager.config.ReadOnly && g.foreignFence() != nil:
 		return closeStep

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"github.com/spf13/pflag"
+
+	"github.com/asgprovider/asg-provider/internal/asg"
+	"github.com/asgprovider/asg-provider/internal/awssim"
+)
+
+// selection is the flags that say which groups are ours and how they grow.
+type selection struct {
+	discovery, nodes []string
+	cluster          string
+	config           asg.Config
+}
+
+func (s *selection) register(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&s.discovery, "node-group-auto-discovery", nil, "manage the groups that have all of these tags, given as `asg:tag=KEY[=VALUE],...`; repeat for alternatives")
+	flags.StringArrayVar(&s.nodes, "nodes", nil, "manage one group, given as `MIN:MAX:NAME`; repeatable")
+	flags.StringVar(&s.cluster, "cluster-name", "", "leave alone groups tagged for any cluster but this `name`; by default, taken from the discovery tags")
+	flags.BoolVar(&s.config.SynchronousLaunch, "synchronous-launch", false, "grow groups with LaunchInstances, which reports a shortage at once")
+	flags.BoolVar(&s.config.SplitZones, "split-zones", false, "offer each zone of a multi-zone group as its own node group; implies synchronous launch for it")
+}
+
+func (s *selection) isEmpty() bool { return len(s.discovery)+len(s.nodes) == 0 }
+
+// defaultToDemo selects the simulated cluster's groups, unless flags select others.
+func (s *selection) defaultToDemo() {
+	if s.isEmpty() {
+		s.discovery = []string{"asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/" + awssim.DemoCluster}
+	}
+}
+
+func (s *selection) parse() (config asg.Config, err error) {
+	config = s.config
+	config.Selector, err = asg.ParseSelector(s.discovery, s.nodes, s.cluster)
+	return config, err
+}

@@ -1,0 +1,129 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/asgprovider/asg-provider/internal/asg"
+	"github.com/asgprovider/asg-provider/internal/awsapi"
+	"github.com/asgprovider/asg-provider/internal/certs"
+	"github.com/asgprovider/asg-provider/internal/provider"
+	"github.com/asgprovider/asg-provider/internal/server"
+)
+
+// serving is the flags of a server.
+type serving struct {
+	selection
+	listen              server.Config
+	tls                 certs.Files
+	allowedClients      []string
+	logLevel, logFormat string
+}
+
+func (s *serving) register(flags *pflag.FlagSet, logFormat string) {
+	s.selection.register(flags)
+	flags.StringVar(&s.listen.Address, "address", "127.0.0.1:8086", "serve gRPC on this `HOST:PORT`")
+	flags.StringVar(&s.listen.MetricsAddress, "metrics-address", "127.0.0.1:8087", "serve /metrics, /healthz and /readyz on this `HOST:PORT`; empty for none")
+	flags.StringVar(&s.tls.Cert, "cert", "", "mutual TLS: the server's certificate `file`")
+	flags.StringVar(&s.tls.Key, "key-cert", "", "mutual TLS: the server's key `file`")
+	flags.StringVar(&s.tls.CA, "ca-cert", "", "mutual TLS: the `file` of authorities that sign clients")
+	flags.StringArrayVar(&s.allowedClients, "allowed-client", nil, "admit only clients with this common `name`, DNS name or URI; repeatable")
+	flags.BoolVar(&s.listen.InsecurePlaintext, "insecure-plaintext", false, "serve without TLS off loopback, so that anyone who can connect can delete nodes")
+	flags.BoolVar(&s.config.ReadOnly, "read-only", false, "log and refuse every write")
+	flags.BoolVar(&s.config.SyncSizeLimits, "sync-size-limits", false, "write the limits in --nodes to the groups, never so as to terminate an instance")
+	flags.DurationVar(&s.config.StuckLaunchTimeout, "stuck-launch-timeout", asg.DefaultStuckLaunchTimeout, "report an instance as failed once it has been pending this long")
+	flags.StringVar(&s.logLevel, "log-level", "info", "least `level` to log: debug, info, warn or error")
+	flags.StringVar(&s.logFormat, "log-format", logFormat, "log `format`: json or console")
+}
+
+func serveCommand() *cobra.Command {
+	var flags serving
+	cmd := &cobra.Command{
+		Use:   "provider-server",
+		Short: "Serve AWS Auto Scaling groups to the Kubernetes Cluster Autoscaler",
+		Long: `Serve AWS Auto Scaling groups to the Kubernetes Cluster Autoscaler, over externalgrpc.
+
+The region and credentials come from the AWS SDK's standard settings, such as AWS_REGION.`,
+		Example: "  provider-server --node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/my-cluster\n  provider-server demo",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return flags.serve(cmd, awsapi.LoadConfig, func(*server.Server) {})
+		},
+	}
+	flags.register(cmd.Flags(), "json")
+	return cmd
+}
+
+func (s *serving) serve(cmd *cobra.Command, loadAccount func(context.Context) (aws.Config, error), listening func(*server.Server)) error {
+	ctx, cancel := context.WithCancel(cmd.Context())
+	defer cancel()
+	log, err := newLogger(cmd.ErrOrStderr(), s.logLevel, s.logFormat)
+	if err != nil {
+		return err
+	}
+	config, err := s.parse()
+	if err != nil {
+		return err
+	}
+	if config.StuckLaunchTimeout <= 0 {
+		return errors.New("--stuck-launch-timeout must be positive, such as 15m")
+	}
+	registry := newRegistry()
+	if s.tls != (certs.Files{}) || len(s.allowedClients) > 0 {
+		reloader, err := certs.Load(s.tls, s.allowedClients, log)
+		if err != nil {
+			return err
+		}
+		go reloader.Run(ctx)
+		registry.MustRegister(reloader)
+		s.listen.TLS = reloader.TLSConfig()
+	}
+	account, err := loadAccount(ctx)
+	if err != nil {
+		return err
+	}
+	srv, err := server.Listen(s.listen, provider.New(config, account, log, registry), log, registry)
+	if err != nil {
+		return err
+	}
+	listening(srv)
+	return srv.Serve(ctx)
+}
+
+func newRegistry() *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	promauto.With(registry).NewGauge(prometheus.GaugeOpts{
+		Name: "asg_provider_build_info", Help: "Always 1.",
+		ConstLabels: prometheus.Labels{"version": buildVersion(), "goversion": runtime.Version()},
+	}).Set(1)
+	return registry
+}
+
+func newLogger(out io.Writer, levelName, format string) (*zap.Logger, error) {
+	level, err := zapcore.ParseLevel(strings.ToLower(strings.TrimSpace(levelName)))
+	if err != nil {
+		return nil, fmt.Errorf("--log-level=%q is unknown: use debug, info, warn or error", levelName)
+	}
+	fields := zap.NewProductionEncoderConfig()
+	fields.EncodeTime, fields.EncodeDuration = zapcore.ISO8601TimeEncoder, zapcore.StringDurationEncoder
+	encoder, known := map[string]func(zapcore.EncoderConfig) zapcore.Encoder{
+		"json": zapcore.NewJSONEncoder, "console": zapcore.NewConsoleEncoder,
+	}[strings.ToLower(strings.TrimSpace(format))]
+	if !known {
+		return nil, fmt.Errorf("--log-format=%q is unknown: use json or console", format)
+	}
+	return zap.New(zapcore.NewCore(encoder(fields), zapcore.Lock(zapcore.AddSync(out)), level)), nil
+}

@@ -1,0 +1,201 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/asgprovider/asg-provider/internal/asg"
+	"github.com/asgprovider/asg-provider/internal/awsapi"
+	"github.com/asgprovider/asg-provider/internal/pricing"
+	"github.com/asgprovider/asg-provider/internal/templates"
+)
+
+const (
+	fewestSpotTypes = 3
+	// sizeTolerance lets types of one nominal size, from any generation, pass.
+	sizeTolerance = 1.1
+)
+
+// groupCheck gathers the findings of one Auto Scaling group.
+type groupCheck struct {
+	// node is the group, or the first zone of a split one.
+	node     *asg.NodeGroup
+	group    *awsapi.Group
+	machines []templates.Machine
+	// template is nil if the group has none.
+	template *templates.Prediction
+	findings []Finding
+}
+
+func (c *groupCheck) report(severity Severity, code, message, consequence, fix string) {
+	c.findings = append(c.findings, Finding{severity, code, c.group.Name, message, consequence, fix})
+}
+
+func (s *Survey) checkGroup(n *asg.NodeGroup, seen evidence, hasZonalGroup bool) []Finding {
+	name := n.Group.Name
+	c := &groupCheck{node: n, group: n.Group, machines: s.Templates.Machines(name)}
+	c.template, _ = s.Templates.Explain(name, n.Zone) // Its problems give the reason.
+	c.notices()
+	c.templateProblems(s.Templates.Problems(name))
+	c.sizes()
+	c.spot()
+	c.zones(hasZonalGroup)
+	c.settings(seen.policies[name], seen.schedules[name])
+	c.launches(seen.history[name])
+	c.accelerators()
+	return c.findings
+}
+
+func (c *groupCheck) notices() {
+	for _, notice := range c.node.Notices {
+		severity, consequence := Warning, "the group is not managed as was asked"
+		switch notice.Kind {
+		case asg.NoticeHeld:
+			severity, consequence = Error, "the autoscaler can neither grow nor shrink it"
+		case asg.NoticeLaunchSuspended:
+			severity, consequence = Error, "pods that need this group stay pending"
+		case asg.NoticeLimitsDisagree:
+			consequence = "the group will not reach the sizes in --nodes"
+		case asg.NoticeNotSynchronous:
+			consequence = "a shortage is noticed one autoscaler loop later"
+		case asg.NoticeNotSplit:
+			consequence = "the autoscaler cannot choose a zone"
+		}
+		c.report(severity, string(notice.Kind), notice.Message, consequence, cmp.Or(notice.Fix, "remove the cause, or take the group out of discovery"))
+	}
+}
+
+func (c *groupCheck) templateProblems(problems []templates.Problem) {
+	for _, problem := range problems {
+		severity, consequence := Warning, "the predicted node may be wrong, so the group may wake for the wrong pods or not at all"
+		switch {
+		case problem.DeniedAction != "":
+			continue // Reported once, for all groups.
+		case problem.Kind == templates.UnknownOS && c.hasTagged("label"):
+			continue
+		case problem.Blocking:
+			severity, consequence = Error, "the group cannot scale up from zero"
+		case problem.Kind == templates.NearMissTag:
+			consequence = "going back to the in-tree provider would lose it"
+		case problem.Kind == templates.UnreadableTag, problem.Kind == templates.ContradictingTag:
+			severity = Error
+		}
+		c.report(severity, string(problem.Kind), problem.Message, consequence, problem.Fix)
+	}
+}
+
+func (c *groupCheck) hasTagged(prefix string) bool {
+	return slices.ContainsFunc(sortedKeys(c.group.Tags), func(key string) bool { return strings.HasPrefix(key, templates.TagPrefix+prefix) })
+}
+
+func (c *groupCheck) sizes() {
+	if len(c.machines) == 0 {
+		return
+	}
+	for _, size := range []func(templates.Machine) int{
+		func(m templates.Machine) int { return m.VCPUs },
+		func(m templates.Machine) int { return m.MemoryMiB },
+		templates.Machine.AcceleratorCount,
+	} {
+		bySize := func(a, b templates.Machine) int { return size(a) - size(b) }
+		if least, most := slices.MinFunc(c.machines, bySize), slices.MaxFunc(c.machines, bySize); float64(size(most)) > sizeTolerance*float64(size(least)) {
+			c.report(Warning, "mixed-sizes", fmt.Sprintf("launches types of different sizes, such as %s and %s", least.Name, most.Name),
+				"the autoscaler plans with one size, and so orders too many nodes or too few", "give each size a group of its own")
+			return
+		}
+	}
+}
+
+func (c *groupCheck) spot() {
+	if len(c.machines) == 0 || !pricing.MayUseSpot(c.group, c.machines[0]) {
+		return
+	}
+	if types := typeNames(c.machines); len(types) < fewestSpotTypes {
+		c.report(Warning, "spot-few-types", "takes Spot capacity from only "+strings.Join(types, " and "),
+			"one shortage can fail its launches and reclaim all of its nodes", fmt.Sprintf("list %d or more types of the same size in a mixed instances policy", fewestSpotTypes))
+	}
+	if c.group.Mixed != nil && c.group.Mixed.SpotStrategy == "lowest-price" {
+		c.report(Warning, "spot-strategy", "allocates Spot by lowest-price", "it favours the pools that are reclaimed most often", "set SpotAllocationStrategy to price-capacity-optimized")
+	}
+}
+
+func (c *groupCheck) zones(hasZonalGroup bool) {
+	if len(c.group.Zones) < 2 || c.node.Zone != "" {
+		return
+	}
+	if !c.group.Suspends(awsapi.ProcessAZRebalance) {
+		c.report(Warning, "az-rebalance", "spans zones with AZRebalance active", "after a scale-down, AWS may terminate busy nodes undrained to even out the zones",
+			awsapi.GroupCommand("suspend-processes", c.group.Name)+" --scaling-processes "+awsapi.ProcessAZRebalance)
+	}
+	const fix = "use one group for each zone, or tag the group " + asg.SplitZonesTag + "=true"
+	if c.hasTagged("label/"+corev1.LabelTopologyZone) || c.hasTagged("label/topology.ebs.csi.aws.com/zone") {
+		c.report(Warning, "several-zones", "is tagged with one zone but launches in several", "a pod that needs that zone may get a node in another", fix)
+	} else if c.node.Min == 0 && !hasZonalGroup {
+		c.report(Warning, "several-zones", "can be empty and spans zones, and no group can launch in a chosen zone", "a pod bound to a zone, as by an EBS volume, may wait for ever", fix)
+	}
+}
+
+func (c *groupCheck) settings(policies, schedules []string) {
+	for _, process := range []string{awsapi.ProcessTerminate, "HealthCheck", "ReplaceUnhealthy"} {
+		if c.group.Suspends(process) {
+			c.report(Warning, "suspended-process", "has its "+process+" process suspended", "AWS does not replace failed instances",
+				awsapi.GroupCommand("resume-processes", c.group.Name)+" --scaling-processes "+process)
+		}
+	}
+	const competes = "AWS will change desired capacity too, and terminate nodes undrained when it falls"
+	if len(policies) > 0 && !c.group.Suspends("AlarmNotification") {
+		c.report(Error, "scaling-policy", "has scaling policies: "+strings.Join(policies, ", "), competes, "delete or disable them")
+	}
+	if len(schedules) > 0 && !c.group.Suspends("ScheduledActions") {
+		c.report(Warning, "scheduled-action", "has scheduled actions that set desired capacity: "+strings.Join(schedules, ", "), competes, "let them set only the minimum and maximum")
+	}
+	if _, _, err := pricing.Override(c.group); err != nil {
+		c.report(Error, string(templates.UnreadableTag), err.Error(), "the price expander uses AWS's price", "correct or delete the tag")
+	}
+	if len(c.group.Tags) > awsapi.MaxTags-asg.FenceTags {
+		c.report(Warning, "too-many-tags", fmt.Sprintf("has %d of the %d tags that AWS allows", len(c.group.Tags), awsapi.MaxTags),
+			"a crash while desired capacity is lowered could leave instances protected from scale-in", fmt.Sprintf("leave room for %d tags", asg.FenceTags))
+	}
+}
+
+func (c *groupCheck) launches(history []awsapi.Activity) {
+	if failure := asg.LatestFailure(history); failure != nil {
+		fix := "correct what AWS's message names"
+		if failure.Reason == asg.ReasonCapacity {
+			fix = "add instance types or zones, or a group to fall back on"
+		}
+		c.report(Warning, "launch-failure", fmt.Sprintf("a launch failed %s (%s): %s", ago(failure.Time), failure.Reason, failure.Message), "the autoscaler backs off from the group", fix)
+	}
+	var stuck []string
+	for _, instance := range c.group.Instances {
+		if strings.HasPrefix(instance.State, "Pending") && slices.ContainsFunc(history, func(a awsapi.Activity) bool {
+			return !a.Finished() && strings.Contains(a.Description, instance.ID) && time.Since(a.Start) > asg.DefaultStuckLaunchTimeout/3
+		}) {
+			stuck = append(stuck, instance.ID)
+		}
+	}
+	if len(stuck) > 0 {
+		c.report(Warning, "stuck-instances", "has instances that have long been pending: "+some(stuck, 5),
+			"they count as capacity on its way, so pods wait for them", "see what should complete the group's launch lifecycle hook")
+	}
+}
+
+func (c *groupCheck) accelerators() {
+	if c.template == nil {
+		return
+	}
+	has := func(name corev1.ResourceName) bool { _, found := c.template.Resources[name]; return found }
+	hasGPU := slices.ContainsFunc([]corev1.ResourceName{templates.ResourceNVIDIA, templates.ResourceAMD, templates.ResourceGaudi}, has)
+	_, labelled := c.template.Labels[templates.AcceleratorLabel]
+	if hasGPU && !labelled {
+		c.report(Warning, "gpu-label", "has GPUs but no "+templates.AcceleratorLabel+" label",
+			"while a new node's driver starts, the autoscaler orders another node", "add the label to the kubelet's --node-labels, with the GPU's model as its value")
+	} else if labelled && !hasGPU {
+		c.report(Warning, "gpu-label", "has the "+templates.AcceleratorLabel+" label but no GPU that the autoscaler knows", "its nodes count as unready for ever", "remove the label")
+	}
+}

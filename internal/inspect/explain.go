@@ -1,0 +1,151 @@
+package inspect
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/asgprovider/asg-provider/internal/asg"
+	"github.com/asgprovider/asg-provider/internal/templates"
+)
+
+// Explanation is the answer of the explain command for a group: one Node, or
+// one for each zone of a split group.
+type Explanation struct {
+	Nodes []ExplainedNode `json:"nodes"`
+}
+
+// ExplainedNode is a node group's next Node.
+type ExplainedNode struct {
+	Group     string              `json:"group"`
+	Types     []string            `json:"types"`
+	Resources []ExplainedResource `json:"resources"`
+	Labels    []ExplainedLabel    `json:"labels"`
+	Taints    []ExplainedTaint    `json:"taints"`
+	// Omitted gives the reason for each label that is not promised.
+	Omitted map[string]string `json:"omittedLabels,omitempty"`
+	Notes   []string          `json:"notes,omitempty"`
+}
+
+// ExplainedResource is a resource whose Arithmetic sums to Allocatable.
+type ExplainedResource struct {
+	Name        corev1.ResourceName `json:"name"`
+	Capacity    resource.Quantity   `json:"capacity"`
+	Allocatable resource.Quantity   `json:"allocatable"`
+	// InstanceType is the type that has least of it.
+	InstanceType string `json:"instanceType,omitempty"`
+	Arithmetic   []Term `json:"arithmetic"`
+}
+
+// Term is the total, or a deduction from it.
+type Term struct {
+	Name   string            `json:"name"`
+	Amount resource.Quantity `json:"amount"`
+	Source string            `json:"source"`
+}
+
+// ExplainedLabel is a label and where it comes from.
+type ExplainedLabel struct {
+	Key    string `json:"key"`
+	Value  string `json:"value"`
+	Source string `json:"source"`
+}
+
+// ExplainedTaint is a taint and where it comes from.
+type ExplainedTaint struct {
+	corev1.Taint
+	Source string `json:"source"`
+}
+
+// Explain predicts the Node of each node group in the survey.
+func (s *Survey) Explain() (Explanation, error) {
+	var answer Explanation
+	for _, n := range s.NodeGroups {
+		prediction, err := s.Templates.Explain(n.Group.Name, n.Zone)
+		if err != nil {
+			return answer, fmt.Errorf("%s has no template: %w", n.ID, err)
+		}
+		answer.Nodes = append(answer.Nodes, s.explainNode(n, prediction))
+	}
+	return answer, nil
+}
+
+func (s *Survey) explainNode(n *asg.NodeGroup, p *templates.Prediction) ExplainedNode {
+	node := ExplainedNode{Group: n.ID, Types: typeNames(s.Templates.Machines(n.Group.Name)), Taints: []ExplainedTaint{}, Omitted: p.Omitted}
+	for _, name := range sortedKeys(p.Resources) {
+		r := p.Resources[name]
+		terms := []Term{{"capacity", r.Total.Quantity, r.Total.Source}}
+		for _, deduction := range r.Deductions {
+			amount := deduction.Quantity.DeepCopy()
+			amount.Neg()
+			terms = append(terms, Term{deduction.Name, amount, deduction.Source})
+		}
+		node.Resources = append(node.Resources, ExplainedResource{name, r.Capacity, r.Allocatable, r.InstanceType, terms})
+	}
+	for _, key := range sortedKeys(p.Labels) {
+		node.Labels = append(node.Labels, ExplainedLabel{key, p.Labels[key].Value, p.Labels[key].Source})
+	}
+	for _, taint := range p.Taints {
+		node.Taints = append(node.Taints, ExplainedTaint{taint.Taint, taint.Source})
+	}
+	for _, problem := range s.Templates.Problems(n.Group.Name) {
+		node.Notes = append(node.Notes, problem.Error())
+	}
+	for _, notice := range n.Notices {
+		if notice.Kind != asg.NoticeLimitsDisagree {
+			node.Notes = append(node.Notes, "the group "+notice.Message)
+		}
+	}
+	return node
+}
+
+// WriteText implements Report.
+func (e Explanation) WriteText(w io.Writer) {
+	for i, node := range e.Nodes {
+		if i > 0 {
+			fmt.Fprintln(w)
+		}
+		fmt.Fprintf(w, "The next node of %s (%s)\n\n", Plain(node.Group), some(node.Types, 5))
+		node.resourceTable().write(w)
+		rows := table{{"LABEL", "SOURCE"}}
+		for _, label := range node.Labels {
+			rows.add(label.Key+"="+label.Value, label.Source)
+		}
+		for _, key := range sortedKeys(node.Omitted) {
+			rows.add(key, "not promised: "+node.Omitted[key])
+		}
+		if len(node.Taints) > 0 {
+			rows.add("", "")
+			rows.add("TAINT", "SOURCE")
+		}
+		for _, taint := range node.Taints {
+			rows.add(taint.ToString(), taint.Source)
+		}
+		fmt.Fprintln(w)
+		rows.write(w)
+		writeNotes(w, node.Notes)
+	}
+}
+
+func (n ExplainedNode) resourceTable() table {
+	rows := table{{"RESOURCE", "AMOUNT", "SOURCE"}}
+	for _, r := range n.Resources {
+		total := r.Arithmetic[0]
+		if len(n.Types) > 1 && slices.Contains(n.Types, r.InstanceType) && !total.Amount.IsZero() {
+			total.Source += " (least: " + r.InstanceType + ")"
+		}
+		rows.add(string(r.Name), rounded(total.Amount), total.Source)
+		for _, term := range r.Arithmetic[1:] {
+			amount := term.Amount.DeepCopy()
+			amount.Neg()
+			rows.add("  - "+term.Name, rounded(amount), term.Source)
+		}
+		if len(r.Arithmetic) > 1 {
+			rows.add("  = allocatable", rounded(r.Allocatable), "")
+		}
+	}
+	return rows
+}

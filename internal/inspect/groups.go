@@ -1,0 +1,134 @@
+package inspect
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/asgprovider/asg-provider/internal/asg"
+	"github.com/asgprovider/asg-provider/internal/awsapi"
+	"github.com/asgprovider/asg-provider/internal/pricing"
+	"github.com/asgprovider/asg-provider/internal/templates"
+)
+
+// GroupList is the answer of the groups command.
+type GroupList struct {
+	Groups []GroupSummary `json:"groups"`
+	// Notes say what is left out, and why.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// GroupSummary is one node group.
+type GroupSummary struct {
+	ID          string         `json:"id"`
+	Min         int            `json:"min"`
+	Max         int            `json:"max"`
+	Target      int            `json:"target"`
+	Instances   map[string]int `json:"instances"`
+	Types       []string       `json:"types"`
+	Zones       []string       `json:"zones"`
+	Market      string         `json:"market"`
+	Price       pricing.Price  `json:"price"`
+	LastFailure *LaunchFailure `json:"lastFailure,omitempty"`
+}
+
+// LaunchFailure is a recent failure that no later launch has made good.
+type LaunchFailure struct {
+	Reason  asg.Reason `json:"reason"`
+	Message string     `json:"message"`
+	Time    time.Time  `json:"time"`
+}
+
+// ListGroups summarises every node group.
+func (s *Survey) ListGroups(ctx context.Context) GroupList {
+	var prices sync.WaitGroup
+	prices.Go(func() { s.loadPrices(ctx) })
+	history, err := s.history(ctx)
+	prices.Wait()
+
+	list := GroupList{Groups: []GroupSummary{}}
+	if err != nil {
+		list.Notes = append(list.Notes, "launch failures are unknown: "+awsapi.Describe(err))
+	}
+	for _, finding := range s.checkDiscovery() {
+		list.Notes = append(list.Notes, finding.title())
+	}
+	for _, n := range s.NodeGroups {
+		machines := s.Templates.Machines(n.Group.Name)
+		summary := GroupSummary{
+			ID: n.ID, Min: n.Min, Max: n.Max, Target: n.Target, Instances: map[string]int{},
+			Types: typeNames(machines), Zones: n.Group.Zones, Market: marketOf(n.Group, machines), Price: s.Prices.Group(n.Group, n.Zone),
+		}
+		if n.Zone != "" {
+			summary.Zones = []string{n.Zone}
+		}
+		for _, instance := range n.Instances() {
+			summary.Instances[instance.State]++
+		}
+		if failure := asg.LatestFailure(history[n.Group.Name]); failure != nil {
+			summary.LastFailure = &LaunchFailure{failure.Reason, failure.Message, failure.Time}
+		}
+		list.Groups = append(list.Groups, summary)
+	}
+	return list
+}
+
+func typeNames(machines []templates.Machine) []string {
+	names := []string{}
+	for _, machine := range machines {
+		if !slices.Contains(names, machine.Name) {
+			names = append(names, machine.Name)
+		}
+	}
+	return names
+}
+
+func marketOf(group *awsapi.Group, machines []templates.Machine) string {
+	switch mixed := group.Mixed; {
+	case mixed == nil && len(machines) == 0:
+		return "unknown"
+	case mixed == nil:
+		return string(machines[0].Market)
+	case mixed.OnDemandPercent == 100:
+		return string(awsapi.OnDemand)
+	case mixed.OnDemandPercent+mixed.OnDemandBase == 0:
+		return string(awsapi.Spot)
+	}
+	return "mixed"
+}
+
+// WriteText implements Report.
+func (l GroupList) WriteText(w io.Writer) {
+	rows := table{{"GROUP", "MIN", "MAX", "TARGET", "INSTANCES", "TYPES", "ZONES", "MARKET", "PRICE/H", "LAST FAILURE"}}
+	for _, g := range l.Groups {
+		var states []string
+		for _, state := range sortedKeys(g.Instances) {
+			states = append(states, fmt.Sprintf("%d %s", g.Instances[state], state))
+		}
+		price, failure := fmt.Sprintf("%.4f", g.Price.Hourly), "-"
+		if g.Price.Source != pricing.FromAWS {
+			price += " (" + string(g.Price.Source) + ")"
+		}
+		if g.LastFailure != nil {
+			failure = fmt.Sprintf("%s, %s", g.LastFailure.Reason, ago(g.LastFailure.Time))
+		}
+		rows.add(g.ID, strconv.Itoa(g.Min), strconv.Itoa(g.Max), strconv.Itoa(g.Target), some(states, len(states)), some(g.Types, 2), some(g.Zones, 3), g.Market, price, failure)
+	}
+	rows.write(w)
+	writeNotes(w, l.Notes)
+}
+
+func ago(t time.Time) string { return fmt.Sprintf("%.0fm ago", max(0, time.Since(t).Minutes())) }
+
+func writeNotes(w io.Writer, notes []string) {
+	if len(notes) > 0 {
+		fmt.Fprintln(w)
+	}
+	for _, note := range notes {
+		fmt.Fprintln(w, "Note: "+Plain(note))
+	}
+}
