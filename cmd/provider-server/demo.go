@@ -37,8 +37,8 @@ func demoCommand() *cobra.Command {
 			}
 			defer simulated.Close()
 			flags.defaultToDemo()
-			return flags.serve(cmd, func(context.Context) (aws.Config, error) { return simulated.Config(), nil }, func(s *server.Server) {
-				fmt.Fprintf(cmd.OutOrStdout(), demoGuide, s.Address(), pb.CloudProvider_ServiceDesc.ServiceName)
+			return flags.serve(cmd, func(context.Context) (aws.Config, error) { return simulated.Config(), nil }, func(on server.Listeners) {
+				fmt.Fprintf(cmd.OutOrStdout(), demoGuide, on.RPCs.Addr(), pb.CloudProvider_ServiceDesc.ServiceName)
 			})
 		},
 	}

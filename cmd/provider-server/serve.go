@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -27,21 +28,22 @@ import (
 // serving is the flags of a server.
 type serving struct {
 	selection
-	listen              server.Config
-	tls                 certs.Files
-	allowedClients      []string
-	logLevel, logFormat string
+	address, metricsAddress string
+	insecurePlaintext       bool
+	tls                     certs.Files
+	allowedClients          []string
+	logLevel, logFormat     string
 }
 
 func (s *serving) register(flags *pflag.FlagSet, logFormat string) {
 	s.selection.register(flags)
-	flags.StringVar(&s.listen.Address, "address", "127.0.0.1:8086", "serve gRPC on this `HOST:PORT`")
-	flags.StringVar(&s.listen.MetricsAddress, "metrics-address", "127.0.0.1:8087", "serve /metrics, /healthz and /readyz on this `HOST:PORT`; empty for none")
+	flags.StringVar(&s.address, "address", "127.0.0.1:8086", "serve gRPC on this `HOST:PORT`")
+	flags.StringVar(&s.metricsAddress, "metrics-address", "127.0.0.1:8087", "serve /metrics, /healthz and /readyz on this `HOST:PORT`; empty for none")
 	flags.StringVar(&s.tls.Cert, "cert", "", "mutual TLS: the server's certificate `file`")
 	flags.StringVar(&s.tls.Key, "key-cert", "", "mutual TLS: the server's key `file`")
 	flags.StringVar(&s.tls.CA, "ca-cert", "", "mutual TLS: the `file` of authorities that sign clients")
 	flags.StringArrayVar(&s.allowedClients, "allowed-client", nil, "admit only clients with this common `name`, DNS name or URI; repeatable")
-	flags.BoolVar(&s.listen.InsecurePlaintext, "insecure-plaintext", false, "serve without TLS off loopback, so that anyone who can connect can delete nodes")
+	flags.BoolVar(&s.insecurePlaintext, "insecure-plaintext", false, "serve without TLS off loopback, so that anyone who can connect can delete nodes")
 	flags.BoolVar(&s.config.ReadOnly, "read-only", false, "log and refuse every write")
 	flags.BoolVar(&s.config.SyncSizeLimits, "sync-size-limits", false, "write the limits in --nodes to the groups, never so as to terminate an instance")
 	flags.DurationVar(&s.config.StuckLaunchTimeout, "stuck-launch-timeout", asg.DefaultStuckLaunchTimeout, "report an instance as failed once it has been pending this long")
@@ -59,14 +61,14 @@ func serveCommand() *cobra.Command {
 The region and credentials come from the AWS SDK's standard settings, such as AWS_REGION.`,
 		Example: "  provider-server --node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/my-cluster\n  provider-server demo",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return flags.serve(cmd, awsapi.LoadConfig, func(*server.Server) {})
+			return flags.serve(cmd, awsapi.LoadConfig, func(server.Listeners) {})
 		},
 	}
 	flags.register(cmd.Flags(), "json")
 	return cmd
 }
 
-func (s *serving) serve(cmd *cobra.Command, loadAccount func(context.Context) (aws.Config, error), listening func(*server.Server)) error {
+func (s *serving) serve(cmd *cobra.Command, loadAccount func(context.Context) (aws.Config, error), listening func(server.Listeners)) error {
 	ctx, cancel := context.WithCancel(cmd.Context())
 	defer cancel()
 	log, err := newLogger(cmd.ErrOrStderr(), s.logLevel, s.logFormat)
@@ -81,6 +83,7 @@ func (s *serving) serve(cmd *cobra.Command, loadAccount func(context.Context) (a
 		return errors.New("--stuck-launch-timeout must be positive, such as 15m")
 	}
 	registry := newRegistry()
+	var security *tls.Config
 	if s.tls != (certs.Files{}) || len(s.allowedClients) > 0 {
 		reloader, err := certs.Load(s.tls, s.allowedClients, log)
 		if err != nil {
@@ -88,18 +91,18 @@ func (s *serving) serve(cmd *cobra.Command, loadAccount func(context.Context) (a
 		}
 		go reloader.Run(ctx)
 		registry.MustRegister(reloader)
-		s.listen.TLS = reloader.TLSConfig()
+		security = reloader.TLSConfig()
 	}
 	account, err := loadAccount(ctx)
 	if err != nil {
 		return err
 	}
-	srv, err := server.Listen(s.listen, provider.New(config, account, log, registry), log, registry)
+	listeners, err := server.Listen(s.address, s.metricsAddress, security != nil || s.insecurePlaintext)
 	if err != nil {
 		return err
 	}
-	listening(srv)
-	return srv.Serve(ctx)
+	listening(listeners)
+	return server.New(provider.New(config, account, log, registry), security, log, registry).Serve(ctx, listeners)
 }
 
 func newRegistry() *prometheus.Registry {

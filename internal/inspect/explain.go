@@ -3,7 +3,6 @@ package inspect
 import (
 	"fmt"
 	"io"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -134,7 +133,7 @@ func (n ExplainedNode) resourceTable() table {
 	rows := table{{"RESOURCE", "AMOUNT", "SOURCE"}}
 	for _, r := range n.Resources {
 		total := r.Arithmetic[0]
-		if len(n.Types) > 1 && slices.Contains(n.Types, r.InstanceType) && !total.Amount.IsZero() {
+		if len(n.Types) > 1 && r.InstanceType != "" && r.Name == corev1.ResourceMemory {
 			total.Source += " (least: " + r.InstanceType + ")"
 		}
 		rows.add(string(r.Name), rounded(total.Amount), total.Source)

@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"runtime"
 	"time"
@@ -40,50 +39,22 @@ const (
 	shutdownTimeout = 20 * time.Second
 )
 
-// Config says where and how to listen.
-type Config struct {
-	Address string
-	// MetricsAddress may be empty, for no HTTP listener.
-	MetricsAddress string
-	// TLS is nil for plaintext, which needs a loopback Address or InsecurePlaintext.
-	TLS               *tls.Config
-	InsecurePlaintext bool
-}
-
-// Server is a provider with its listeners open.
+// Server serves one provider.
 type Server struct {
-	provider      *provider.Provider
-	log           *zap.Logger
-	interceptor   *interceptor
-	health        *health.Server
-	grpc          *grpc.Server
-	http          *http.Server
-	rpcs, metrics net.Listener
+	provider    *provider.Provider
+	log         *zap.Logger
+	interceptor *interceptor
+	health      *health.Server
+	grpc        *grpc.Server
+	http        *http.Server
 }
 
-// Listen opens the listeners. Nothing is answered until Serve.
-func Listen(config Config, p *provider.Provider, log *zap.Logger, registry *prometheus.Registry) (*Server, error) {
-	address, err := net.ResolveTCPAddr("tcp", config.Address)
-	if err != nil {
-		return nil, fmt.Errorf("--address=%q is not usable (%w): write HOST:PORT, such as 127.0.0.1:8086", config.Address, err)
-	}
-	if config.TLS == nil && !config.InsecurePlaintext && !address.IP.IsLoopback() {
-		return nil, fmt.Errorf("--address=%q is not loopback, and anyone who reaches it could delete nodes: set --cert, --key-cert and --ca-cert, or pass --insecure-plaintext", config.Address)
-	}
+// New builds a server and registers its metrics. security is nil for plaintext.
+func New(p *provider.Provider, security *tls.Config, log *zap.Logger, registry *prometheus.Registry) *Server {
 	s := &Server{provider: p, log: log, interceptor: newInterceptor(log, registry), health: health.NewServer()}
-	if s.rpcs, err = net.ListenTCP("tcp", address); err != nil {
-		return nil, fmt.Errorf("%w: choose another --address", err)
-	}
-	if config.MetricsAddress != "" {
-		if s.metrics, err = net.Listen("tcp", config.MetricsAddress); err != nil {
-			s.rpcs.Close()
-			return nil, fmt.Errorf("%w: choose another --metrics-address", err)
-		}
-	}
-
 	options := append(TransportOptions(), grpc.UnaryInterceptor(s.interceptor.intercept))
-	if config.TLS != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(config.TLS)))
+	if security != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(security)))
 	}
 	s.grpc = grpc.NewServer(options...)
 	pb.RegisterCloudProviderServer(s.grpc, &service{Provider: p, log: log})
@@ -91,7 +62,7 @@ func Listen(config Config, p *provider.Provider, log *zap.Logger, registry *prom
 	reflection.Register(s.grpc)
 	s.setHealth(healthpb.HealthCheckResponse_NOT_SERVING)
 	s.http = &http.Server{Handler: s.httpHandler(registry), ReadHeaderTimeout: handshakeTimeout, IdleTimeout: maxIdle}
-	return s, nil
+	return s
 }
 
 // TransportOptions are the server's limits and tuning.
@@ -123,24 +94,13 @@ func (s *Server) setHealth(state healthpb.HealthCheckResponse_ServingStatus) {
 	s.health.SetServingStatus(pb.CloudProvider_ServiceDesc.ServiceName, state)
 }
 
-// Address is where gRPC listens.
-func (s *Server) Address() string { return s.rpcs.Addr().String() }
-
-// MetricsAddress is where HTTP listens, or "".
-func (s *Server) MetricsAddress() string {
-	if s.metrics == nil {
-		return ""
-	}
-	return s.metrics.Addr().String()
-}
-
 // Serve runs until ctx ends, and then lets writes in flight finish.
-func (s *Server) Serve(ctx context.Context) error {
-	s.log.Info("serving", zap.String("address", s.Address()), zap.String("metrics_address", s.MetricsAddress()))
+func (s *Server) Serve(ctx context.Context, on Listeners) error {
+	s.log.Info("serving", zap.String("address", on.RPCs.Addr().String()), zap.String("metrics_address", on.metricsAddress()))
 	tasks, ctx := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return unless(grpc.ErrServerStopped, s.grpc.Serve(s.rpcs)) })
-	if s.metrics != nil {
-		tasks.Go(func() error { return unless(http.ErrServerClosed, s.http.Serve(s.metrics)) })
+	tasks.Go(func() error { return unless(grpc.ErrServerStopped, s.grpc.Serve(on.RPCs)) })
+	if on.Metrics != nil {
+		tasks.Go(func() error { return unless(http.ErrServerClosed, s.http.Serve(on.Metrics)) })
 	}
 	s.provider.Run(ctx, func() {
 		s.interceptor.ready.Store(true)
