@@ -2,7 +2,6 @@ package asg
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -20,7 +19,7 @@ const (
 	leasePerBatch = 200 * time.Millisecond
 )
 
-var errForeignFence = errors.New("another process has fenced the group")
+var errForeignFence = errorf(ErrUnavailable, "another process has fenced the group")
 
 // fence is scale-in protection that we put on running instances, so that AWS
 // cannot choose one of them. Values are replaced, never changed.
@@ -82,6 +81,10 @@ func (g *group) foreignFence() *fence {
 // adoptAbandonedFence takes over from a process that died with its fence up.
 // The state must be locked.
 func (g *group) adoptAbandonedFence() {
+	// An early read may show an older marker than the last that was written.
+	if g.readAt.time.Sub(g.manager.started) < writeMemory {
+		return
+	}
 	if found := g.foreignFence(); found != nil && time.Now().After(found.expires) {
 		g.log.Info("taking over a fence that an earlier process left")
 		g.guard.fence = found

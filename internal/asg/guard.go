@@ -73,7 +73,7 @@ func (g *group) restore(ctx context.Context) error {
 // tendGuard is the watcher's step for a guarded group. activities were read
 // before the group was; known is false if either read is missing.
 func (g *group) tendGuard(ctx context.Context, activities []awsapi.Activity, known bool) {
-	surplus := false
+	var surplus, exposed bool
 	g.locked(func() {
 		gd := &g.guard
 		surplus = g.restoreTo() > 0
@@ -82,17 +82,34 @@ func (g *group) tendGuard(ctx context.Context, activities []awsapi.Activity, kno
 		if extended := time.Now().Add(settleTime); (inFlight || gd.sawLaunch || surplus) && extended.After(gd.until) {
 			gd.until = extended
 		}
-		gd.sawLaunch = inFlight
+		gd.sawLaunch, exposed = inFlight, known && inFlight && len(g.exposed()) > 0
 	})
 	var err error
-	if surplus {
+	switch {
+	case surplus:
 		err = g.inTurn(ctx, func() error { return g.restore(ctx) })
-	} else {
+	case exposed:
+		err = g.widenFence(ctx)
+	default:
 		err = g.endGuard(ctx)
 	}
 	if err != nil && ctx.Err() == nil {
 		g.log.Warn("cannot finish guarding against a late launch; will retry", zap.String("error", awsapi.Describe(err)))
 	}
+}
+
+// widenFence takes in instances that have entered service since the write,
+// while launches from before it can still make them surplus.
+func (g *group) widenFence(ctx context.Context) error {
+	if err := g.fenceTurn.enter(ctx); err != nil {
+		return err
+	}
+	defer g.fenceTurn.leave()
+	var wroteAt time.Time
+	g.locked(func() { wroteAt = g.guard.wroteAt })
+	// Fencing is no write, so it must not make later launches seem ours to await.
+	defer g.locked(func() { g.guard.wroteAt = wroteAt })
+	return g.raiseFence(ctx, 0)
 }
 
 // endGuard lifts the fence once a read taken after the guard's time shows that

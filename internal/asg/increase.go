@@ -30,7 +30,7 @@ func (m *Manager) Increase(ctx context.Context, id string, delta int) error {
 func (g *group) increase(ctx context.Context, r *request, id string, delta int) error {
 	var mode launchMode
 	g.locked(func() { mode = g.launchMode() })
-	fenced := mode.synchronous && !g.manager.launchRaisesDesired.Load()
+	fenced := mode.synchronous && !g.manager.launchRaisesDesired()
 	if fenced {
 		if err := g.fenceTurn.enter(r.caller); err != nil {
 			return err
@@ -58,7 +58,7 @@ func (g *group) increase(ctx context.Context, r *request, id string, delta int) 
 		}
 		if mode.synchronous {
 			err := g.launch(ctx, r, n, delta, fenced)
-			if n.Zone != "" || !errors.Is(err, errNotSynchronous) {
+			if n.Zone != "" || !errors.Is(err, errNotSynchronous) && !errors.Is(err, errForeignFence) {
 				return err
 			}
 		} else if n.Zone != "" {

@@ -38,12 +38,8 @@ type launchState struct {
 // they show as slots, so the RPC can succeed before its deadline however long
 // that takes. It fails only if nothing launched.
 func (g *group) launch(ctx context.Context, r *request, n *NodeGroup, count int, fenced bool) error {
-	before := measure(n.Group)
-	if fenced && before.filled > 0 {
-		// If a launch leaves desired capacity alone, AWS will see a surplus.
-		if err := g.raiseFence(ctx, max(before.target, before.filled)+count); err != nil && !errors.Is(err, errForeignFence) {
-			return err
-		}
+	if err := g.fenceLaunch(ctx, fenced, count); err != nil {
+		return err
 	}
 	zones := slices.Clone(n.Group.Zones)
 	if n.Zone != "" {
@@ -54,7 +50,16 @@ func (g *group) launch(ctx context.Context, r *request, n *NodeGroup, count int,
 
 	var failure error
 	missing := count
-	for missing > 0 && len(zones) > 0 {
+	for calls := 0; missing > 0 && len(zones) > 0; calls++ {
+		// Instances may have entered service during the last call.
+		if fenced = fenced && !g.manager.launchRaisesDesired(); fenced && calls > 0 {
+			if _, failure = g.readForWrite(ctx); failure == nil {
+				failure = g.fenceLaunch(ctx, fenced, missing)
+			}
+			if failure != nil {
+				break
+			}
+		}
 		picks := spread(filledByZone(g.latest()), zones, missing)
 		zone := picks[0]
 		asked := min(len(slices.DeleteFunc(picks, func(z string) bool { return z != zone })), awsapi.MaxLaunchBatch)
@@ -69,6 +74,7 @@ func (g *group) launch(ctx context.Context, r *request, n *NodeGroup, count int,
 		zones = slices.DeleteFunc(zones, func(z string) bool { return z == zone })
 	}
 
+	// gRPC ends a call's context once it has been answered.
 	answered := r.caller.Err() != nil
 	g.update(func() {
 		g.slots.remove(g.launching, func(open slot) bool { return n.covers(open.zone) })
@@ -79,7 +85,7 @@ func (g *group) launch(ctx context.Context, r *request, n *NodeGroup, count int,
 			}
 			g.launches.shortUntil[n.Zone] = time.Now().Add(shortageMemory)
 		}
-		if fenced && g.guard.active() {
+		if g.guard.active() {
 			g.startGuard(0)
 		}
 	})
@@ -87,6 +93,16 @@ func (g *group) launch(ctx context.Context, r *request, n *NodeGroup, count int,
 		return nil
 	}
 	return failure
+}
+
+// fenceLaunch prepares for a launch that leaves desired capacity alone, after
+// which AWS would see a surplus.
+func (g *group) fenceLaunch(ctx context.Context, fenced bool, count int) error {
+	s := measure(g.latest())
+	if !fenced || s.filled == 0 {
+		return nil
+	}
+	return g.raiseFence(ctx, max(s.target, s.filled)+count)
 }
 
 func (g *group) promise(n *NodeGroup, count int) {
@@ -125,7 +141,7 @@ func (g *group) launchInZone(ctx context.Context, zone string, count int) (int, 
 			ids[i] = instance.ID
 		}
 		g.log.Info("launched instances", zap.Int("from", s.target), zap.Int("to", s.target+launched), zap.String("zone", zone), zap.Strings("instances", ids))
-		if launched < count || !g.manager.launchRaisesDesired.Load() {
+		if launched < count || !g.manager.launchRaisesDesired() {
 			if err := g.squareDesired(ctx, w, count-launched); err != nil {
 				g.log.Warn("cannot confirm desired capacity after a launch", zap.String("error", awsapi.Describe(err)))
 			}
@@ -160,6 +176,12 @@ func launchRefusal(err error, reasons string) string {
 	return ""
 }
 
+// launchRaisesDesired lets one sighting to the contrary outweigh all others,
+// since someone else's resize can look like a launch's effect.
+func (m *Manager) launchRaisesDesired() bool {
+	return m.sawLaunchRaiseDesired.Load() && !m.sawLaunchLeaveDesired.Load()
+}
+
 // squareDesired makes desired capacity match a launch. AWS does not document
 // whether LaunchInstances raises it by what launched, by what was asked for or
 // not at all, so this looks.
@@ -184,13 +206,17 @@ func (g *group) squareDesired(ctx context.Context, w write, unfilled int) error 
 	}
 	s := measure(read)
 	if read.Desired < w.to {
+		g.manager.sawLaunchLeaveDesired.Store(true)
 		var owed int
 		g.locked(func() { owed = g.owed })
 		defer g.update(func() { g.owed = owed })
 		return g.setDesired(ctx, (w.to+s.unit-1)/s.unit, "raised desired capacity to match a launch")
 	}
-	g.manager.launchRaisesDesired.Store(true)
-	if read.Desired == w.to+s.units(unfilled) && unfilled > 0 {
+	raisedByRequest := read.Desired == w.to+s.units(unfilled)
+	if raisedByRequest || read.Desired == w.to {
+		g.manager.sawLaunchRaiseDesired.Store(true)
+	}
+	if raisedByRequest && unfilled > 0 {
 		g.update(func() {
 			g.apply(write{from: w.to, to: read.Desired})
 			g.owed += unfilled

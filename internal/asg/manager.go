@@ -71,9 +71,10 @@ type Manager struct {
 	tickets atomic.Uint64
 	// epoch keeps this process's slot ids apart from its predecessors'.
 	epoch       string
+	started     time.Time
 	watchBudget *rate.Limiter
-	// launchRaisesDesired is set once LaunchInstances has been seen to do so.
-	launchRaisesDesired atomic.Bool
+	// What LaunchInstances has been seen to do to desired capacity.
+	sawLaunchRaiseDesired, sawLaunchLeaveDesired atomic.Bool
 
 	// life bounds background work. closing asks it to wind down first.
 	life    context.Context
@@ -90,7 +91,7 @@ func New(config Config, cloud Cloud, log *zap.Logger) *Manager {
 		config.StuckLaunchTimeout = DefaultStuckLaunchTimeout
 	}
 	m := &Manager{
-		config: config, cloud: cloud, log: log,
+		config: config, cloud: cloud, log: log, started: time.Now(),
 		epoch:       strings.ToLower(rand.Text()[:6]),
 		watchBudget: rate.NewLimiter(watchRate, watchBurst),
 		closing:     make(chan struct{}),

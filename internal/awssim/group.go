@@ -52,6 +52,7 @@ type Group struct {
 // Victim is an instance that AWS chose to end because capacity was in surplus.
 type Victim struct {
 	Group, ID string
+	At        time.Time
 	// InServiceFor is how long the instance had been in service.
 	InServiceFor time.Duration
 }
@@ -138,6 +139,12 @@ func (s *Sim) Land(name string) (id string) {
 	s.putInService(g, instance.ID)
 	s.react(g)
 	return instance.ID
+}
+
+// Unfilled is the desired capacity that has no instance and no launch in flight.
+func (s *Sim) Unfilled(name string) int {
+	defer s.enter()()
+	return s.groups[name].unfilled()
 }
 
 // Reclaim ends an instance as a Spot interruption does; AWS then replaces it.
@@ -231,4 +238,12 @@ func (g *group) capacity() (units int) {
 		}
 	}
 	return units
+}
+
+func (g *group) unfilled() int {
+	missing := g.Desired + g.Surge - g.capacity()
+	for _, attempts := range g.inFlight {
+		missing -= attempts * g.weight()
+	}
+	return missing
 }

@@ -18,18 +18,14 @@ func (s *Sim) react(g *group) {
 	if g.Deleting {
 		return
 	}
-	missing := g.Desired + g.Surge - g.capacity()
-	if -missing >= g.weight() && !g.scalingIn && g.nextVictim() != nil {
+	if g.capacity()-g.Desired-g.Surge >= g.weight() && !g.scalingIn && g.nextVictim() != nil {
 		g.scalingIn = true
 		s.later(g, g.ScaleInDelay, func() { s.scaleIn(g) })
 	}
 	if g.Suspends(awsapi.ProcessLaunch) || s.now.Before(g.retryAt) {
 		return
 	}
-	for _, attempts := range g.inFlight {
-		missing -= attempts * g.weight()
-	}
-	for ; missing > 0; missing -= g.weight() {
+	for missing := g.unfilled(); missing > 0; missing -= g.weight() {
 		s.attemptLaunch(g)
 	}
 }
@@ -124,7 +120,7 @@ func (s *Sim) scaleIn(g *group) {
 		if victim == nil {
 			return
 		}
-		s.victims = append(s.victims, Victim{g.Name, victim.ID, s.now.Sub(g.inService[victim.ID])})
+		s.victims = append(s.victims, Victim{g.Name, victim.ID, s.now, s.now.Sub(g.inService[victim.ID])})
 		s.terminate(g, victim.ID)
 	}
 }
