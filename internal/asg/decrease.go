@@ -114,7 +114,7 @@ func (g *group) repay(ctx context.Context) error {
 		}
 	}
 	return g.inTurn(ctx, func() error {
-		current, err := g.readForWrite(ctx)
+		current, err := g.readForWrite(ctx, toSetSize)
 		if err != nil {
 			return err
 		}

@@ -88,7 +88,7 @@ func (g *group) serveDeletions(ctx context.Context) {
 	_ = g.inTurn(g.manager.life, func() error {
 		waiting := g.takeDeletions(nil)
 		for round := 1; len(waiting) > 0; round++ {
-			_, err := g.readForWrite(ctx)
+			_, err := g.readForWrite(ctx, toTerminate)
 			if round == 1 {
 				waiting = g.takeDeletions(waiting)
 			}

@@ -133,7 +133,9 @@ func (g *group) raiseFence(ctx context.Context, ceiling int) error {
 		confirmed.protected[id] = true
 	}
 	g.locked(func() { g.guard.fence = &confirmed })
-	g.log.Info("protected running instances from scale-in", zap.Strings("instances", ids))
+	if len(ids) > 0 {
+		g.log.Info("protected running instances from scale-in", zap.Strings("instances", ids))
+	}
 	return nil
 }
 
@@ -141,7 +143,7 @@ func (g *group) raiseFence(ctx context.Context, ceiling int) error {
 // none is needed. The state must be locked.
 func (g *group) planFence(ceiling int) (*fence, []string, error) {
 	switch {
-	case g.fenceHolds():
+	case g.fenceHolds() && (g.guard.fence == nil || g.guard.fence.ceiling >= ceiling):
 		return nil, nil, nil
 	case g.foreignFence() != nil:
 		return nil, nil, errForeignFence
@@ -162,6 +164,9 @@ func (g *group) planFence(ceiling int) (*fence, []string, error) {
 	}
 	lease := fenceLease + time.Duration(len(ids)/awsapi.MaxProtectBatch)*leasePerBatch
 	next.marker = newMarker(ours, theirs, g.aws.ProtectsNewInstances)
+	if current := g.guard.fence; current != nil {
+		next.keep(current.marker)
+	}
 	next.expires, next.ceiling = time.Now().Add(lease).Truncate(time.Second), max(ceiling, g.guard.ceiling)
 	if lifted := g.guard.lifted; lifted != nil && !next.expires.After(lifted.expires) {
 		next.expires = lifted.expires.Add(time.Second)

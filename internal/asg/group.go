@@ -188,9 +188,18 @@ func (g *group) markRetired(reason string) {
 	}
 }
 
+// purpose is the kind of write that a read prepares.
+type purpose int
+
+const (
+	// toSetSize needs a size that AWS has confirmed, since the write is absolute.
+	toSetSize purpose = iota
+	toTerminate
+)
+
 // readFresh opens a turn with the group as it is now. If an earlier write is
 // in doubt, it reads until that is settled. The result is nil for no group.
-func (g *group) readFresh(ctx context.Context) (*awsapi.Group, error) {
+func (g *group) readFresh(ctx context.Context, why purpose) (*awsapi.Group, error) {
 	for {
 		start := g.manager.beginRead()
 		read, err := g.cloud.GroupNow(ctx, g.name)
@@ -202,7 +211,7 @@ func (g *group) readFresh(ctx context.Context) (*awsapi.Group, error) {
 			if g.absorb(read, start); read != nil {
 				read = g.aws
 			}
-			settled = g.journal.doubt == nil
+			settled = g.journal.doubt == nil && (why == toTerminate || !g.journal.presumed)
 		})
 		if settled {
 			return read, nil
@@ -214,8 +223,8 @@ func (g *group) readFresh(ctx context.Context) (*awsapi.Group, error) {
 }
 
 // readForWrite is readFresh for a group that must still be ours to resize.
-func (g *group) readForWrite(ctx context.Context) (*awsapi.Group, error) {
-	read, err := g.readFresh(ctx)
+func (g *group) readForWrite(ctx context.Context, why purpose) (*awsapi.Group, error) {
+	read, err := g.readFresh(ctx, why)
 	if err != nil {
 		return nil, err
 	}

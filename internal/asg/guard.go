@@ -59,7 +59,7 @@ func (g *group) restoreTo() int {
 
 // restore reads the group, in a turn, and takes in any late launch.
 func (g *group) restore(ctx context.Context) error {
-	if current, err := g.readFresh(ctx); current == nil {
+	if current, err := g.readFresh(ctx, toSetSize); current == nil {
 		return err
 	}
 	var target int

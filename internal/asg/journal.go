@@ -34,6 +34,10 @@ type journal struct {
 	// doubt is a write whose reply was lost. No other is made until a read shows
 	// it or ReadLag has passed.
 	doubt *write
+	// presumed says that the last read predates a termination, so desired
+	// capacity is our own sum. It is too low if AWS was already ending the
+	// instance and so took nothing off.
+	presumed bool
 }
 
 func (j *journal) record(w write) {
@@ -61,6 +65,7 @@ func (j *journal) correct(read *awsapi.Group, began time.Time) *awsapi.Group {
 	j.writes = slices.DeleteFunc(j.writes, func(w write) bool { return began.Sub(w.at) > writeMemory })
 	maps.DeleteFunc(j.terminated, func(_ string, at time.Time) bool { return began.Sub(at) > terminationMemory })
 
+	j.presumed = slices.ContainsFunc(j.writes, func(w write) bool { return len(w.terminated) > 0 && w.missingFrom(read) })
 	corrected := j.withInstances(read)
 	for i, w := range j.writes {
 		last := i == len(j.writes)-1

@@ -22,6 +22,8 @@ const (
 	// it a backoff, and the autoscaler does not count on a backed-off group's
 	// booting nodes: it would order those a second time.
 	shortageMemory = 5 * time.Minute
+	// launchesToTrust must raise desired capacity before others go unfenced.
+	launchesToTrust = 5
 )
 
 // errNotSynchronous says that AWS does not let this group use LaunchInstances.
@@ -53,7 +55,7 @@ func (g *group) launch(ctx context.Context, r *request, n *NodeGroup, count int,
 	for calls := 0; missing > 0 && len(zones) > 0; calls++ {
 		// Instances may have entered service during the last call.
 		if fenced = fenced && !g.manager.launchRaisesDesired(); fenced && calls > 0 {
-			if _, failure = g.readForWrite(ctx); failure == nil {
+			if _, failure = g.readForWrite(ctx, toSetSize); failure == nil {
 				failure = g.fenceLaunch(ctx, fenced, missing)
 			}
 			if failure != nil {
@@ -99,10 +101,17 @@ func (g *group) launch(ctx context.Context, r *request, n *NodeGroup, count int,
 // which AWS would see a surplus.
 func (g *group) fenceLaunch(ctx context.Context, fenced bool, count int) error {
 	s := measure(g.latest())
-	if !fenced || s.filled == 0 {
+	if !fenced {
 		return nil
 	}
-	return g.raiseFence(ctx, max(s.target, s.filled)+count)
+	ceiling := max(s.target, s.filled) + count
+	if s.filled > 0 {
+		if err := g.raiseFence(ctx, ceiling); err != nil {
+			return err
+		}
+	}
+	g.locked(func() { g.startGuard(ceiling) })
+	return nil
 }
 
 func (g *group) promise(n *NodeGroup, count int) {
@@ -179,7 +188,7 @@ func launchRefusal(err error, reasons string) string {
 // launchRaisesDesired lets one sighting to the contrary outweigh all others,
 // since someone else's resize can look like a launch's effect.
 func (m *Manager) launchRaisesDesired() bool {
-	return m.sawLaunchRaiseDesired.Load() && !m.sawLaunchLeaveDesired.Load()
+	return m.launchesSeenToRaise.Load() >= launchesToTrust && !m.sawLaunchLeaveDesired.Load()
 }
 
 // squareDesired makes desired capacity match a launch. AWS does not document
@@ -214,7 +223,7 @@ func (g *group) squareDesired(ctx context.Context, w write, unfilled int) error 
 	}
 	raisedByRequest := read.Desired == w.to+s.units(unfilled)
 	if raisedByRequest || read.Desired == w.to {
-		g.manager.sawLaunchRaiseDesired.Store(true)
+		g.manager.launchesSeenToRaise.Add(1)
 	}
 	if raisedByRequest && unfilled > 0 {
 		g.update(func() {

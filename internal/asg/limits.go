@@ -48,7 +48,7 @@ func limitsToWrite(g *awsapi.Group, asked Limits) (limits Limits, differ bool) {
 }
 
 func (g *group) writeLimits(ctx context.Context, asked Limits) error {
-	current, err := g.readForWrite(ctx)
+	current, err := g.readForWrite(ctx, toSetSize)
 	if err != nil {
 		return err
 	}

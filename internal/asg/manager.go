@@ -74,7 +74,8 @@ type Manager struct {
 	started     time.Time
 	watchBudget *rate.Limiter
 	// What LaunchInstances has been seen to do to desired capacity.
-	sawLaunchRaiseDesired, sawLaunchLeaveDesired atomic.Bool
+	launchesSeenToRaise   atomic.Int64
+	sawLaunchLeaveDesired atomic.Bool
 
 	// life bounds background work. closing asks it to wind down first.
 	life    context.Context

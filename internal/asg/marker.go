@@ -49,6 +49,13 @@ func newMarker(ours, theirs []string, ownerProtectsNew bool) marker {
 	return m
 }
 
+// keep carries over instances that a stale read did not list.
+func (m marker) keep(earlier marker) {
+	if !m.except && !earlier.except {
+		maps.Copy(m.digests, earlier.digests)
+	}
+}
+
 func digest(instanceID string) string {
 	sum := sha256.Sum256([]byte(instanceID))
 	return hex.EncodeToString(sum[:digestLength/2])

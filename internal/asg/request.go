@@ -91,7 +91,7 @@ func (g *group) begin(ctx context.Context, r *request, id string) (*NodeGroup, e
 	if err := r.caller.Err(); err != nil {
 		return nil, err
 	}
-	if _, err := g.readForWrite(ctx); err != nil {
+	if _, err := g.readForWrite(ctx, toSetSize); err != nil {
 		return nil, err
 	}
 	if err := r.caller.Err(); err != nil {
