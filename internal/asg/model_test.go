@@ -286,7 +286,9 @@ func (h *history) resizeFromOutside(delta int) {
 	time.Sleep(15 * time.Second)
 	h.judgeVictims()
 	h.sim.Edit("g", func(g *awssim.Group) {
-		g.Desired = min(max(g.Desired+delta, g.Min), g.Max)
+		if wanted := g.Desired + delta; wanted >= g.Min && wanted <= g.Max {
+			g.Desired = wanted
+		}
 		h.note("outsider sets %d", g.Desired)
 	})
 	time.Sleep(asg.ReadLag)
@@ -326,7 +328,8 @@ func (h *history) checkEnd() {
 	for _, n := range h.manager.NodeGroups() {
 		target += n.Target
 	}
-	if target != g.Desired {
+	// A zone's target counts its instances, even a surplus one that its user protects.
+	if surplus := max(0, -h.sim.Unfilled("g")); target != g.Desired && (!h.config.SplitZones || target != g.Desired+surplus) {
 		h.violate("the target is %d but desired capacity is %d", target, g.Desired)
 	}
 	for _, instance := range g.Instances {

@@ -1,0 +1,54 @@
+package inspect_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/asgprovider/asg-provider/internal/templates"
+)
+
+func TestApplyAddsMissingTagsOrNone(t *testing.T) {
+	for existing, wantAdded := range map[int]int{45: 3, 46: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newSetUp()
+			s.Tags[templates.TagPrefix+"label/team"] = "mine"
+			for i := range existing {
+				s.Tags[fmt.Sprint(i)] = ""
+			}
+			survey := s.survey(t, "g")
+			list, err := survey.Tags()
+			if err != nil {
+				t.Fatal(err)
+			}
+			before := len(s.sim.Group("g").Tags)
+			err = survey.Apply(t.Context(), list)
+			after := s.sim.Group("g").Tags
+			if len(after)-before != wantAdded || (err != nil) != (wantAdded == 0) || after[templates.TagPrefix+"label/team"] != "mine" {
+				t.Errorf("with %d tags: added %d, error %v", before, len(after)-before, err)
+			}
+		})
+	}
+}
+
+func TestNamesStayText(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSetUp()
+		s.Name = "a\"${file(\"x\")}%{if}\\\t\u009b2J"
+		survey := s.survey(t, s.Name)
+		list, err := survey.Tags()
+		if err != nil {
+			t.Fatal(err)
+		}
+		var terraform, table strings.Builder
+		list.WriteTerraform(&terraform)
+		if want := `autoscaling_group_name = "a\"$${file(\"x\")}%%{if}\\\U00000009\U0000009b2J"`; !strings.Contains(terraform.String(), want) {
+			t.Errorf("Terraform:\n%s", &terraform)
+		}
+		survey.ListGroups(t.Context()).WriteText(&table)
+		if strings.ContainsAny(table.String(), "\t\u009b") {
+			t.Errorf("table: %q", &table)
+		}
+	})
+}
