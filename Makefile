@@ -1,10 +1,41 @@
 GO ?= go
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -s -w -X main.version=$(VERSION)
+# The race detector needs a C compiler, so it is on wherever Go finds one.
+RACE ?= $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
 
-.PHONY: build demo test
+.PHONY: build demo test lint generate interop e2e bench
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/provider-server ./cmd/provider-server
 
--include deploy/deploy.mk
+demo: build
+	bin/provider-server demo
+
+test:
+	$(GO) test $(RACE) ./...
+
+# Needs golangci-lint.
+lint:
+	$(GO) vet -tags deploy,e2e,interop ./...
+	golangci-lint run
+
+# Needs buf.
+generate:
+	buf generate
+	$(GO) test ./cmd/provider-server -run TestReference -update
+
+# Needs moto_server and grpcurl.
+interop:
+	$(GO) test -tags interop -count=1 ./test/interop
+
+# Needs etcd, kube-apiserver, kube-scheduler, kubectl, helm, and the path of a
+# cluster-autoscaler binary in CLUSTER_AUTOSCALER.
+e2e:
+	$(GO) test -tags e2e -count=1 -timeout 30m -v ./test/e2e
+
+# PEER is the path of upstream's example server. See docs/performance.md.
+bench: build
+	$(GO) run ./test/bench -server bin/provider-server -peer '$(PEER)' $(BENCH)
+
+include deploy/deploy.mk

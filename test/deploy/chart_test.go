@@ -15,6 +15,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
+
+	"github.com/asgprovider/asg-provider/test/chart"
 )
 
 func same[T any](t *testing.T, what string, want, got T) {
@@ -25,15 +27,15 @@ func same[T any](t *testing.T, what string, want, got T) {
 }
 
 func TestChartPassesLint(t *testing.T) {
-	run(t, "helm", "lint", "--strict", "deploy/chart", "--values=deploy/values/example.yaml", everything, standalone)
+	chart.Run(t, "helm", "lint", "--strict", "deploy/chart", "--values=deploy/values/example.yaml", everything, standalone)
 }
 
 func TestPlainManifestsMatchTheChart(t *testing.T) {
 	fresh := t.TempDir()
-	run(t, "make", "manifests", "MANIFESTS="+fresh)
+	chart.Run(t, "make", "manifests", "MANIFESTS="+fresh)
 	for _, file := range []string{"sidecar.yaml", "standalone.yaml"} {
 		same(t, file+" is stale; run `make manifests`",
-			decode(t, readFile(t, fresh, file)), decode(t, readFile(t, root, "deploy/manifests", file)))
+			chart.Decode(t, readFile(t, fresh, file)), chart.Decode(t, readFile(t, root, "deploy/manifests", file)))
 	}
 }
 
@@ -54,66 +56,66 @@ func TestBadValuesNameTheCause(t *testing.T) {
 		"autoscaler.extraArgs={--nodes=1:2:g}":                   "use provider.nodes",
 		"autoscaler.extraArgs={--balancing-label=team}":          "use autoscaler.balancingLabels",
 	} {
-		if _, err := try(t, "helm", helmTemplate("--set="+values)...); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := chart.Try(t, "helm", chart.HelmTemplate("--set="+values)...); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("--set=%s: got %v, want an error with %q", values, err, want)
 		}
 	}
 }
 
 func TestSelectorsStayText(t *testing.T) {
-	provider := render(t, everything, `--set-json=provider.nodes=[" 0:1:$(AWS_REGION) \"x\" "]`).provider(t)
-	same(t, "discovery", []string{"asg:tag=team=a", "asg:tag=team=b: c #d"}, provider.flags("node-group-auto-discovery"))
+	provider := chart.Render(t, everything, `--set-json=provider.nodes=[" 0:1:$(AWS_REGION) \"x\" "]`).Provider(t)
+	same(t, "discovery", []string{"asg:tag=team=a", "asg:tag=team=b: c #d"}, provider.Flags("node-group-auto-discovery"))
 	// The kubelet turns $$ back into $ and expands nothing.
-	same(t, "nodes", `0:1:$$(AWS_REGION) "x"`, provider.flags("nodes")[0])
-	same(t, "discovery beside named groups", "", render(t, "--set=provider.nodes={0:1:g}").provider(t).flag("node-group-auto-discovery"))
+	same(t, "nodes", `0:1:$$(AWS_REGION) "x"`, provider.Flags("nodes")[0])
+	same(t, "discovery beside named groups", "", chart.Render(t, "--set=provider.nodes={0:1:g}").Provider(t).Flag("node-group-auto-discovery"))
 }
 
 func TestPrioritiesAndBalancing(t *testing.T) {
-	m := render(t, everything)
+	m := chart.Render(t, everything)
 	// The autoscaler parses this with yaml.v2, which takes no quoted integer.
 	var priorities map[int][]string
-	check(t, yamlv2.Unmarshal([]byte(m.configMap(t, "cluster-autoscaler-priority-expander")["priorities"]), &priorities))
+	check(t, yamlv2.Unmarshal([]byte(m.ConfigMap(t, "cluster-autoscaler-priority-expander")["priorities"]), &priorities))
 	same(t, "priorities", map[int][]string{50: {`.*-spot-\d+`, "*: odd"}, 10: {".*"}}, priorities)
 
-	autoscaler := m.autoscaler(t)
-	same(t, "expander", "priority,least-waste", autoscaler.flag("expander"))
-	same(t, "balancing labels", "team", autoscaler.flag("balancing-label"))
-	same(t, "ignored labels, which the autoscaler refuses beside balancing labels", "", autoscaler.flag("balancing-ignore-label"))
+	autoscaler := m.Autoscaler(t)
+	same(t, "expander", "priority,least-waste", autoscaler.Flag("expander"))
+	same(t, "balancing labels", "team", autoscaler.Flag("balancing-label"))
+	same(t, "ignored labels, which the autoscaler refuses beside balancing labels", "", autoscaler.Flag("balancing-ignore-label"))
 }
 
 func TestOnlyTheProviderHoldsTheRoleWhenStandalone(t *testing.T) {
-	m := render(t, standalone)
+	m := chart.Render(t, standalone)
 	roles := map[string]string{}
-	for _, account := range ofKind[corev1.ServiceAccount](t, m, "ServiceAccount") {
+	for _, account := range chart.OfKind[corev1.ServiceAccount](t, m, "ServiceAccount") {
 		roles[account.Name] = account.Annotations["eks.amazonaws.com/role-arn"]
 	}
 	same(t, "roles", map[string]string{
-		m.provider(t).pod.Spec.ServiceAccountName:   "arn:aws:iam::111122223333:role/asg-provider",
-		m.autoscaler(t).pod.Spec.ServiceAccountName: "",
+		m.Provider(t).Pod.Spec.ServiceAccountName:   "arn:aws:iam::111122223333:role/asg-provider",
+		m.Autoscaler(t).Pod.Spec.ServiceAccountName: "",
 	}, roles)
 }
 
 func TestStandaloneSelectorsPickTheRightPods(t *testing.T) {
-	m := render(t, standalone, everything)
+	m := chart.Render(t, standalone, everything)
 	picks := func(selector map[string]string) []string {
 		var names []string
-		for _, w := range []workload{m.provider(t), m.autoscaler(t)} {
-			if labels.SelectorFromSet(selector).Matches(labels.Set(w.pod.Labels)) {
+		for _, w := range []chart.Workload{m.Provider(t), m.Autoscaler(t)} {
+			if labels.SelectorFromSet(selector).Matches(labels.Set(w.Pod.Labels)) {
 				names = append(names, w.Name)
 			}
 		}
 		return names
 	}
-	policy := ofKind[networkingv1.NetworkPolicy](t, m, "NetworkPolicy")[0].Spec
-	same(t, "Service", []string{"provider"}, picks(ofKind[corev1.Service](t, m, "Service")[0].Spec.Selector))
-	same(t, "budget", []string{"provider"}, picks(ofKind[policyv1.PodDisruptionBudget](t, m, "PodDisruptionBudget")[0].Spec.Selector.MatchLabels))
+	policy := chart.OfKind[networkingv1.NetworkPolicy](t, m, "NetworkPolicy")[0].Spec
+	same(t, "Service", []string{"provider"}, picks(chart.OfKind[corev1.Service](t, m, "Service")[0].Spec.Selector))
+	same(t, "budget", []string{"provider"}, picks(chart.OfKind[policyv1.PodDisruptionBudget](t, m, "PodDisruptionBudget")[0].Spec.Selector.MatchLabels))
 	same(t, "guarded pods", []string{"provider"}, picks(policy.PodSelector.MatchLabels))
 	same(t, "admitted pods", []string{"autoscaler"}, picks(policy.Ingress[0].From[0].PodSelector.MatchLabels))
-	same(t, "admitted port", m.provider(t).flag("address"), ":"+policy.Ingress[0].Ports[0].Port.String())
+	same(t, "admitted port", m.Provider(t).Flag("address"), ":"+policy.Ingress[0].Ports[0].Port.String())
 }
 
 func TestOpenShiftChoosesTheUser(t *testing.T) {
-	pod := render(t, openShift).provider(t).pod.Spec
+	pod := chart.Render(t, openShift).Provider(t).Pod.Spec
 	if security := pod.SecurityContext; security.RunAsUser != nil || security.RunAsGroup != nil || security.FSGroup != nil {
 		t.Errorf("the pod asks for ids of its own: %v", security)
 	}
@@ -125,9 +127,9 @@ func TestUpstreamChartValuesMatchOurChart(t *testing.T) {
 		ExtraArgs      map[string]string
 	}
 	check(t, yaml.Unmarshal([]byte(readFile(t, root, "deploy/values/upstream-chart.yaml")), &values))
-	m := render(t)
+	m := chart.Render(t)
 
-	want, got := m.provider(t).Container, values.InitContainers[0]
+	want, got := m.Provider(t).Container, values.InitContainers[0]
 	want.Args = slices.DeleteFunc(want.Args, func(arg string) bool { return strings.HasPrefix(arg, "--log-") })
 	slices.Sort(want.Args)
 	slices.Sort(got.Args)
@@ -139,6 +141,6 @@ func TestUpstreamChartValuesMatchOurChart(t *testing.T) {
 		theirs.Args = append(theirs.Args, "--"+flag+"="+values.ExtraArgs[key])
 	}
 	for _, flag := range []string{"cloud-config", "node-info-cache-expire-time", "balancing-ignore-label"} {
-		same(t, flag, m.autoscaler(t).flags(flag), theirs.flags(flag))
+		same(t, flag, m.Autoscaler(t).Flags(flag), theirs.Flags(flag))
 	}
 }

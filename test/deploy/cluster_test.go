@@ -3,8 +3,6 @@
 package deploy_test
 
 import (
-	"encoding/json"
-	"slices"
 	"strings"
 	"testing"
 
@@ -13,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 
+	"github.com/asgprovider/asg-provider/test/chart"
 	"github.com/asgprovider/asg-provider/test/kube"
 )
 
@@ -25,21 +24,6 @@ func admit(t *testing.T, cluster *kube.Cluster, deployment appsv1.Deployment) er
 	return err
 }
 
-// builtIn returns the objects that need no custom resource definition, as JSON.
-func (m manifest) builtIn(t *testing.T) []byte {
-	t.Helper()
-	var stream []byte
-	for _, object := range m {
-		if slices.Contains([]string{"cert-manager.io", "monitoring.coreos.com"}, object.GroupVersionKind().Group) {
-			continue
-		}
-		encoded, err := json.Marshal(object.Object)
-		check(t, err)
-		stream = append(stream, encoded...)
-	}
-	return stream
-}
-
 func TestEveryVariantIsAcceptedAsRestricted(t *testing.T) {
 	cluster := kube.Start(t, kube.Options{})
 	for _, name := range []string{"kube-system", "openshift-autoscaler"} {
@@ -50,16 +34,16 @@ func TestEveryVariantIsAcceptedAsRestricted(t *testing.T) {
 	cache := t.TempDir()
 	for name, m := range variants(t) {
 		t.Run(name, func(t *testing.T) {
-			run(t, "kubectl", "--kubeconfig="+cluster.Kubeconfig, "--cache-dir="+cache, "--warnings-as-errors",
-				"apply", "--dry-run=server", "--validate=strict", "--filename="+tempFile(t, "objects.json", m.builtIn(t)))
-			for _, deployment := range ofKind[appsv1.Deployment](t, m, "Deployment") {
+			chart.Run(t, "kubectl", "--kubeconfig="+cluster.Kubeconfig, "--cache-dir="+cache, "--warnings-as-errors",
+				"apply", "--dry-run=server", "--validate=strict", "--filename="+tempFile(t, "objects.json", m.BuiltIn(t)))
+			for _, deployment := range chart.OfKind[appsv1.Deployment](t, m, "Deployment") {
 				check(t, admit(t, cluster, deployment))
 			}
 		})
 	}
 
 	t.Run("a root pod is refused, so the level is in force", func(t *testing.T) {
-		deployment := ofKind[appsv1.Deployment](t, render(t, "--set=pod.securityContext.runAsUser=0"), "Deployment")[0]
+		deployment := chart.OfKind[appsv1.Deployment](t, chart.Render(t, "--set=pod.securityContext.runAsUser=0"), "Deployment")[0]
 		if err := admit(t, cluster, deployment); err == nil || !strings.Contains(err.Error(), "violates PodSecurity") {
 			t.Errorf("got %v, want a Pod Security violation", err)
 		}
@@ -77,7 +61,7 @@ func TestPlaybookInstallsOnceAndUpgrades(t *testing.T) {
 	play := func(inventory, wantRecap string) {
 		t.Helper()
 		// No kubelet runs here, so no pod would ever be ready.
-		output := run(t, "ansible-playbook", "--inventory="+tempFile(t, "inventory.yaml", []byte(inventory)),
+		output := chart.Run(t, "ansible-playbook", "--inventory="+tempFile(t, "inventory.yaml", []byte(inventory)),
 			"--extra-vars=kube_cli=kubectl wait_for_pods=false", "deploy/openshift/install.yaml")
 		if !strings.Contains(output, wantRecap) {
 			t.Errorf("want %s in:\n%s", wantRecap, output)

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/asgprovider/asg-provider/test/chart"
 )
 
 type rule struct {
@@ -28,9 +30,9 @@ type ruleFile struct {
 // alerts returns the rules as the chart renders them.
 func alerts(t *testing.T) []rule {
 	t.Helper()
-	return ofKind[struct {
+	return chart.OfKind[struct {
 		Spec ruleFile `json:"spec"`
-	}](t, render(t, everything), "PrometheusRule")[0].Spec.Groups[0].Rules
+	}](t, chart.Render(t, everything), "PrometheusRule")[0].Spec.Groups[0].Rules
 }
 
 // panels returns the dashboard's queries, as the chart renders them, in the form
@@ -43,7 +45,7 @@ func panels(t *testing.T) []rule {
 			Targets []struct{ Expr, LegendFormat string }
 		}
 	}
-	check(t, json.Unmarshal([]byte(render(t, everything).configMap(t, "asg-provider-dashboard")["asg-provider.json"]), &dashboard))
+	check(t, json.Unmarshal([]byte(chart.Render(t, everything).ConfigMap(t, "asg-provider-dashboard")["asg-provider.json"]), &dashboard))
 	var queries []rule
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
@@ -62,7 +64,7 @@ func panels(t *testing.T) []rule {
 
 func TestAlertsFireWhenTheyShould(t *testing.T) {
 	const cases = "test/deploy/testdata/alerts_test.yaml"
-	run(t, "promtool", "test", "rules", cases)
+	chart.Run(t, "promtool", "test", "rules", cases)
 	for _, alert := range alerts(t) {
 		for _, file := range []string{cases, "docs/monitoring.md"} {
 			if !strings.Contains(readFile(t, root, file), alert.Alert) {
@@ -75,5 +77,5 @@ func TestAlertsFireWhenTheyShould(t *testing.T) {
 func TestDashboardQueriesParse(t *testing.T) {
 	encoded, err := yaml.Marshal(ruleFile{Groups: []ruleGroup{{Name: "dashboard", Rules: panels(t)}}})
 	check(t, err)
-	run(t, "promtool", "check", "rules", "--lint=none", tempFile(t, "rules.yaml", encoded))
+	chart.Run(t, "promtool", "check", "rules", "--lint=none", tempFile(t, "rules.yaml", encoded))
 }

@@ -20,6 +20,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/asgprovider/asg-provider/internal/certs/certstest"
+	"github.com/asgprovider/asg-provider/test/process"
 )
 
 // Options selects the optional parts of a cluster.
@@ -51,10 +52,10 @@ func Start(t testing.TB, options Options) *Cluster {
 	check(t, os.WriteFile(tokens, []byte(token+",admin,admin,system:masters\n"), 0o600))
 
 	etcd := startEtcd(t)
-	address := FreeAddress(t)
+	address := process.FreeAddress(t)
 	host, port, err := net.SplitHostPort(address)
 	check(t, err)
-	server := StartProcess(t, nil, "kube-apiserver",
+	server := process.Start(t, nil, "kube-apiserver",
 		"--etcd-servers="+etcd,
 		"--bind-address="+host,
 		"--advertise-address="+host,
@@ -89,7 +90,7 @@ func Start(t testing.TB, options Options) *Cluster {
 	})
 
 	if options.Scheduler {
-		StartProcess(t, nil, "kube-scheduler", "--kubeconfig="+c.Kubeconfig, "--leader-elect=false", "--secure-port=0")
+		process.Start(t, nil, "kube-scheduler", "--kubeconfig="+c.Kubeconfig, "--leader-elect=false", "--secure-port=0")
 	}
 	return c
 }
@@ -120,9 +121,9 @@ func (c *Cluster) writeKubeconfig(t testing.TB, token string) string {
 // startEtcd returns the client URL.
 func startEtcd(t testing.TB) string {
 	t.Helper()
-	address, peer := FreeAddress(t), "http://"+FreeAddress(t)
+	address, peer := process.FreeAddress(t), "http://"+process.FreeAddress(t)
 	client := "http://" + address
-	StartProcess(t, nil, "etcd",
+	process.Start(t, nil, "etcd",
 		"--data-dir="+filepath.Join(t.TempDir(), "etcd"),
 		"--listen-client-urls="+client,
 		"--advertise-client-urls="+client,
@@ -138,15 +139,6 @@ func startEtcd(t testing.TB) string {
 		return conn.Close()
 	})
 	return client
-}
-
-// FreeAddress returns a loopback host:port that was free a moment ago.
-func FreeAddress(t testing.TB) string {
-	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	check(t, err)
-	check(t, listener.Close())
-	return listener.Addr().String()
 }
 
 func check(t testing.TB, err error) {

@@ -41,7 +41,7 @@ func TestCluster(t *testing.T) {
 			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}},
 		}, metav1.CreateOptions{})
 		check(t, err)
-		for deadline := time.Now().Add(patience); pod.Spec.NodeName != named.Name; time.Sleep(100 * time.Millisecond) {
+		for deadline := time.Now().Add(3 * time.Minute); pod.Spec.NodeName != named.Name; time.Sleep(100 * time.Millisecond) {
 			if time.Now().After(deadline) {
 				t.Fatalf("the pod was not scheduled: %v", pod.Status.Conditions)
 			}

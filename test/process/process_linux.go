@@ -1,6 +1,4 @@
-//go:build deploy || e2e
-
-package kube
+package process
 
 import "syscall"
 

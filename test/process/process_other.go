@@ -1,6 +1,6 @@
-//go:build (deploy || e2e) && !linux
+//go:build !linux
 
-package kube
+package process
 
 import "syscall"
 

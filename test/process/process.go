@@ -1,8 +1,11 @@
-//go:build deploy || e2e
-
-package kube
+// Package process runs real programs for the tests that need them.
+package process
 
 import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,9 +29,9 @@ type Process struct {
 	exited  chan struct{}
 }
 
-// StartProcess runs a program with env added to the test's own environment. A
+// Start runs a program with env added to the test's own environment. A
 // missing program fails the test, and a failed test shows the end of its output.
-func StartProcess(t testing.TB, env []string, program string, args ...string) *Process {
+func Start(t testing.TB, env []string, program string, args ...string) *Process {
 	t.Helper()
 	p := &Process{name: filepath.Base(program), logPath: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
 	log, err := os.Create(p.logPath)
@@ -83,5 +86,55 @@ func (p *Process) WaitUntil(t testing.TB, condition func() error) {
 			t.Fatalf("gave up waiting for %s: %v", p.name, err)
 		case <-time.After(100 * time.Millisecond):
 		}
+	}
+}
+
+// FreeAddress returns a loopback host:port that was free a moment ago.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	check(t, err)
+	check(t, listener.Close())
+	return listener.Addr().String()
+}
+
+// BuildProvider compiles provider-server and returns its path.
+func BuildProvider(t testing.TB) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "provider-server")
+	build := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-s -w", "-o", path, "github.com/asgprovider/asg-provider/cmd/provider-server")
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	return path
+}
+
+// Get fetches a page, and fails on any status but 200.
+func Get(address, path string) (string, error) {
+	response, err := http.Get("http://" + address + path)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s", response.Status, body)
+	}
+	return string(body), err
+}
+
+// WaitForPage waits until the program serves a page.
+func (p *Process) WaitForPage(t testing.TB, address, path string) {
+	t.Helper()
+	p.WaitUntil(t, func() error {
+		_, err := Get(address, path)
+		return err
+	})
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }

@@ -1,0 +1,75 @@
+//go:build e2e
+
+package e2e_test
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/asgprovider/asg-provider/internal/awsapi"
+	"github.com/asgprovider/asg-provider/internal/awssim"
+)
+
+// runKubelets keeps one Node for each instance in service, until the test ends.
+func (s *stack) runKubelets() {
+	var running sync.WaitGroup
+	s.Cleanup(running.Wait)
+	running.Go(func() {
+		for registered := map[string]bool{}; s.Context().Err() == nil; time.Sleep(200 * time.Millisecond) {
+			if err := s.syncNodes(s.Context(), registered); err != nil && s.Context().Err() == nil {
+				s.Error(err)
+			}
+		}
+	})
+}
+
+func (s *stack) syncNodes(ctx context.Context, registered map[string]bool) error {
+	nodes, inService := s.cluster.Client.CoreV1().Nodes(), map[string]bool{}
+	for _, group := range s.sim.Groups() {
+		for _, instance := range group.Instances {
+			if inService[instance.ID] = instance.State == "InService"; !inService[instance.ID] || registered[instance.ID] {
+				continue
+			}
+			if _, err := nodes.Create(ctx, nodeOf(instance), metav1.CreateOptions{}); err != nil {
+				return err
+			}
+			registered[instance.ID] = true
+		}
+	}
+	for id := range registered {
+		if !inService[id] {
+			delete(registered, id)
+			if err := nodes.Delete(ctx, id, metav1.DeleteOptions{}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// nodeOf owes nothing to the provider's predictions. Its memory is a measured
+// m5.xlarge's 15788Mi, less what AL2023 reserves.
+func nodeOf(instance awsapi.Instance) *corev1.Node {
+	resources := func(cpu, memory string) corev1.ResourceList {
+		return corev1.ResourceList{"cpu": resource.MustParse(cpu), "memory": resource.MustParse(memory), "pods": resource.MustParse("58")}
+	}
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: instance.ID, Labels: map[string]string{
+			"workload": "batch", corev1.LabelHostname: instance.ID, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64",
+			corev1.LabelInstanceTypeStable: instance.Type, corev1.LabelTopologyRegion: awssim.Region, corev1.LabelTopologyZone: instance.Zone,
+		}},
+		Spec: corev1.NodeSpec{
+			ProviderID: "aws:///" + instance.Zone + "/" + instance.ID,
+			Taints:     []corev1.Taint{{Key: "workload", Value: "batch", Effect: corev1.TaintEffectNoSchedule}},
+		},
+		Status: corev1.NodeStatus{
+			Capacity: resources("4", "15788Mi"), Allocatable: resources("3920m", "14795Mi"),
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now()}},
+		},
+	}
+}
