@@ -56,6 +56,12 @@ func (g *group) increase(ctx context.Context, r *request, id string, delta int) 
 		case n.Zone != "" && !slices.Contains(n.Group.Zones, n.Zone):
 			return errorf(ErrRefused, "%s no longer launches in %s", g.name, n.Zone)
 		}
+		if mode.synchronous && n.Group.Desired+s.units(delta) > n.Group.Max {
+			// A launch adds to desired capacity as it stands, with all that is owed.
+			if mode.synchronous = false; n.Zone != "" {
+				return errorf(ErrUnavailable, "%s is still giving up capacity, and has no room until then", g.name)
+			}
+		}
 		if mode.synchronous {
 			err := g.launch(ctx, r, n, delta, fenced)
 			if n.Zone != "" || !errors.Is(err, errNotSynchronous) && !errors.Is(err, errForeignFence) {

@@ -102,10 +102,15 @@ func (j *journal) withInstances(g *awsapi.Group) *awsapi.Group {
 
 // shownBy reports whether the read shows all of the write.
 func (w write) shownBy(read *awsapi.Group) bool {
-	if len(w.terminated) > 0 {
-		return !w.missingFrom(read)
+	if len(w.terminated) == 0 {
+		return read.Desired == w.to
 	}
-	return read.Desired == w.to
+	// Absence proves nothing: the read may be older than the instance.
+	listed := instancesByID(read)
+	return !slices.ContainsFunc(w.terminated, func(id string) bool {
+		instance, present := listed[id]
+		return !present || fills(instance)
+	})
 }
 
 // missingFrom reports whether the read looks older than the write.

@@ -28,12 +28,12 @@ var (
 
 const (
 	stepsPerHistory = 25
-	// newcomerAge is less than a kubelet needs to register and be given pods.
-	// AWS may end so young an instance before any read has shown it.
-	newcomerAge = 5 * time.Second
-	// launchCall is the longest LaunchInstances call here, with its retries. If
+	// newcomerAge is the read lag, the longest launch here and a few calls. AWS
+	// may end an instance so young before reads show it and it can be fenced.
+	newcomerAge = 12 * time.Second
+	// launchCall allows for retries of a LaunchInstances call. If
 	// it left desired capacity alone, what entered service meanwhile is exposed.
-	launchCall = 15 * time.Second
+	launchCall = 8 * time.Second
 )
 
 func TestRandomHistoriesKeepTheInvariants(t *testing.T) {

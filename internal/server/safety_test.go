@@ -128,6 +128,24 @@ func TestALostTerminateReplyDecrementsOnce(t *testing.T) {
 	}
 }
 
+// AWS takes nothing off for an instance that it is already replacing.
+func TestAnIncreaseAfterARacedTerminationIsNoDecrease(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.addLive(awssim.Group{Group: spec{Desired: 5}, TerminateDelay: time.Minute})
+		w.sim.Configure(func(s *awssim.Settings) { s.ReadLag = func() time.Duration { return 2 * time.Second } })
+		w.sim.Edit("g", func(*awssim.Group) {})
+		w.start()
+		nodes := w.instances("g")[3:]
+		for _, instance := range w.sim.Group("g").Instances[3:] {
+			w.sim.Reclaim("g", instance.ID)
+		}
+		w.ok(w.delete("g", nodes...))
+		w.ok(w.increase("g", 1))
+		w.sized(6, 6)
+		w.leftAsFound()
+	})
+}
+
 func TestTenDeletesAtOnceMeetTheDeadlineWhenAWSIsSlow(t *testing.T) {
 	for name, rejectBatches := range map[string]bool{"batched": false, "batches rejected": true} {
 		t.Run(name, func(t *testing.T) {

@@ -135,7 +135,7 @@ func TestUpstreamChartValuesMatchOurChart(t *testing.T) {
 	slices.Sort(got.Args)
 	same(t, "sidecar", want, got)
 
-	var theirs workload
+	var theirs chart.Workload
 	for _, key := range slices.Sorted(maps.Keys(values.ExtraArgs)) {
 		flag, _, _ := strings.Cut(key, "_")
 		theirs.Args = append(theirs.Args, "--"+flag+"="+values.ExtraArgs[key])
