@@ -1,0 +1,108 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/asgprovider/asg-provider/internal/asg"
+	"github.com/asgprovider/asg-provider/internal/awssim/simtest"
+	"github.com/asgprovider/asg-provider/internal/inspect"
+	"github.com/asgprovider/asg-provider/internal/provider"
+	pb "github.com/asgprovider/asg-provider/proto/externalgrpc"
+)
+
+var (
+	ctx            = context.Background()
+	defaultOptions = &pb.NodeGroupAutoscalingOptions{
+		ScaleDownUtilizationThreshold: 0.5, ScaleDownGpuUtilizationThreshold: 0.5, ScaleDownUnneededDuration: durationpb.New(10 * time.Minute),
+		ScaleDownUnreadyDuration: durationpb.New(20 * time.Minute), MaxNodeProvisionDuration: durationpb.New(15 * time.Minute),
+	}
+)
+
+func (s *subject) refresh()    { must(s.Refresh(ctx, &pb.RefreshRequest{})) }
+func (s *subject) listGroups() { must(s.NodeGroups(ctx, &pb.NodeGroupsRequest{})) }
+
+func (s *subject) options(id string) {
+	must(s.NodeGroupGetOptions(ctx, &pb.NodeGroupAutoscalingOptionsRequest{Id: id, Defaults: defaultOptions}))
+}
+
+func (s *subject) target(id string) {
+	must(s.NodeGroupTargetSize(ctx, &pb.NodeGroupTargetSizeRequest{Id: id}))
+}
+
+func (s *subject) members(id string) []*pb.Instance {
+	return must(s.NodeGroupNodes(ctx, &pb.NodeGroupNodesRequest{Id: id})).GetInstances()
+}
+
+func (s *subject) template(id string) {
+	must(s.NodeGroupTemplateNodeInfo(ctx, &pb.NodeGroupTemplateNodeInfoRequest{Id: id}))
+}
+
+func (s *subject) groupOf(node *pb.ExternalGrpcNode) string {
+	return must(s.NodeGroupForNode(ctx, &pb.NodeGroupForNodeRequest{Node: node})).GetNodeGroup().GetId()
+}
+
+func (s *subject) increase(id string) error {
+	_, err := s.NodeGroupIncreaseSize(ctx, &pb.NodeGroupIncreaseSizeRequest{Id: id, Delta: 1})
+	return err
+}
+
+func (s *subject) delete(id string, nodes ...*pb.ExternalGrpcNode) error {
+	_, err := s.NodeGroupDeleteNodes(ctx, &pb.NodeGroupDeleteNodesRequest{Id: id, Nodes: nodes})
+	return err
+}
+
+// loop replays one autoscaler iteration, with or without its calls for each node.
+func (s *subject) loop(perNode bool) {
+	s.refresh()
+	s.listGroups()
+	for i, nodes := range s.nodes {
+		id := groupName(i)
+		for _, node := range nodes {
+			if !perNode {
+				break
+			}
+			if found := s.groupOf(node); found != id && s.name != floor {
+				panic(fmt.Errorf("%s puts a node of %s in %q", s.name, id, found))
+			}
+			s.options(id)
+			s.options(id)
+		}
+		for range 3 {
+			s.target(id)
+		}
+		s.members(id)
+		s.template(id)
+	}
+}
+
+// loopInProcess times the same questions as plain function calls.
+func loopInProcess(account shape) time.Duration {
+	sim := account.build()
+	config := asg.Config{Selector: must(asg.ParseSelector([]string{simtest.Discovery}, nil, "")), OneLook: true}
+	p := provider.New(config, simtest.Config(sim), zap.NewNop(), prometheus.NewRegistry())
+	var nodes [][]*pb.ExternalGrpcNode
+	for _, group := range must(inspect.Take(ctx, p, "")).Discovery.Groups {
+		nodes = append(nodes, nodesOf(group))
+	}
+	return timed(func() {
+		check(p.Groups.Refresh())
+		for i, n := range p.Groups.NodeGroups() {
+			for _, node := range nodes[i] {
+				p.Groups.NodeGroupFor(asg.NodeRef{ProviderID: node.GetProviderID(), Name: node.GetName()})
+				p.Templates.Options(n.ID)
+				p.Templates.Options(n.ID)
+			}
+			for range 3 {
+				must(p.Groups.NodeGroup(n.ID))
+			}
+			n.Nodes()
+			must(p.Templates.Node(n.ID, ""))
+		}
+	})
+}
