@@ -1,13 +1,15 @@
 GO ?= go
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-LDFLAGS := -s -w -X main.version=$(VERSION)
+# gRPC's tracing pages use templates, which keep the linker from dropping the
+# SDK's unused methods.
+BUILD = CGO_ENABLED=0 $(GO) build -trimpath -tags grpcnotrace -ldflags '-s -w -X main.version=$(VERSION)'
 # The race detector needs a C compiler, so it is on wherever Go finds one.
 RACE ?= $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
 
 .PHONY: build demo test lint generate interop e2e bench
 
 build:
-	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/provider-server ./cmd/provider-server
+	$(BUILD) -o bin/provider-server ./cmd/provider-server
 
 demo: build
 	bin/provider-server demo

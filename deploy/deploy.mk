@@ -1,4 +1,4 @@
-# Packaging. The root Makefile defines GO, VERSION, LDFLAGS and `build`.
+# Packaging. The root Makefile defines GO, VERSION and BUILD.
 
 DIST ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -30,7 +30,7 @@ dist: $(archives:%=$(DIST)/%)
 # The go command knows best whether a binary is up to date.
 .PRECIOUS: $(DIST)/build/%/provider-server
 $(DIST)/build/%/provider-server: FORCE
-	CGO_ENABLED=0 GOOS=$(*D) GOARCH=$(*F) $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o $@ ./cmd/provider-server
+	GOOS=$(*D) GOARCH=$(*F) $(BUILD) -o $@ ./cmd/provider-server
 
 define archive_rule
 $(DIST)/asg-provider_$(VERSION)_$(subst /,_,$(1)).tar.gz: $(DIST)/build/$(1)/provider-server

@@ -21,7 +21,14 @@ import (
 // version is set by the linker in release builds.
 var version string
 
+// gcPercent trades a little CPU for memory: each poll makes several times more
+// garbage than the whole state holds. GOGC overrides it.
+const gcPercent = 50
+
 func main() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)

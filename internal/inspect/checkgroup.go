@@ -62,7 +62,7 @@ func (c *groupCheck) notices() {
 		case asg.NoticeLimitsDisagree:
 			consequence = "the group will not reach the sizes in --nodes"
 		case asg.NoticeNotSynchronous:
-			consequence = "a shortage is noticed one autoscaler loop later"
+			consequence = "a shortage leaves unfilled capacity that must be given up again"
 		case asg.NoticeNotSplit:
 			consequence = "the autoscaler cannot choose a zone"
 		}

@@ -52,7 +52,7 @@ type Server struct {
 // New builds a server and registers its metrics. security is nil for plaintext.
 func New(p *provider.Provider, security *tls.Config, log *zap.Logger, registry *prometheus.Registry) *Server {
 	s := &Server{provider: p, log: log, interceptor: newInterceptor(log, registry), health: health.NewServer()}
-	options := append(TransportOptions(), grpc.UnaryInterceptor(s.interceptor.intercept))
+	options := append(TransportOptions(), grpc.UnaryInterceptor(s.interceptor.intercept), grpc.ForceServerCodecV2(newCodec()))
 	if security != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(security)))
 	}
