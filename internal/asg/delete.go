@@ -34,7 +34,7 @@ func (m *Manager) Delete(ctx context.Context, id string, nodes []NodeRef) error 
 	}
 	g := n.owner
 	g.locked(func() { g.deletions = append(g.deletions, d) })
-	m.detach(writeTimeout, g.serveDeletions)
+	m.spawn(g.serveDeletions)
 	return d.wait()
 }
 
@@ -82,10 +82,13 @@ func (m *Manager) newDeletion(ctx context.Context, n *NodeGroup, nodes []NodeRef
 
 // serveDeletions answers every deletion that is waiting, unless an earlier
 // turn has taken them all.
-func (g *group) serveDeletions(ctx context.Context) {
+func (g *group) serveDeletions() {
 	var gaveUpSlots []*deletion
 	// The manager's context, so that no queued request is left without an answer.
 	_ = g.inTurn(g.manager.life, func() error {
+		// The time starts now: the turn may serve requests that came long after ours.
+		ctx, cancel := context.WithTimeout(g.manager.life, writeTimeout)
+		defer cancel()
 		waiting := g.takeDeletions(nil)
 		for round := 1; len(waiting) > 0; round++ {
 			_, err := g.readForWrite(ctx, toTerminate)
@@ -110,7 +113,7 @@ func (g *group) serveDeletions(ctx context.Context) {
 		return nil
 	})
 	if len(gaveUpSlots) > 0 {
-		finish(gaveUpSlots, g.tryToRepay(ctx))
+		g.manager.detach(writeTimeout, func(ctx context.Context) { finish(gaveUpSlots, g.tryToRepay(ctx)) })
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 const (
 	autoScalingRate, autoScalingBurst = 20, 60
 	ec2Rate, ec2Burst                 = 20, 100
-	eksRate, eksBurst                 = 10, 50
+	eksRate, eksBurst                 = 20, 100
 	pricingRate, pricingBurst         = 5, 10
 
 	shortestPause = 250 * time.Millisecond
