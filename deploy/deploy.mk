@@ -34,7 +34,7 @@ $(DIST)/build/%/provider-server: FORCE
 
 define archive_rule
 $(DIST)/asg-provider_$(VERSION)_$(subst /,_,$(1)).tar.gz: $(DIST)/build/$(1)/provider-server
-	tar -czf $$@ $(wildcard LICENSE NOTICE README.md docs) $(filter-out %.mk deploy/iam,$(wildcard deploy/* deploy/iam/*.json)) -C $$(<D) provider-server
+	tar -czf $$@ $(wildcard LICENSE NOTICE README.md CHANGELOG.md docs examples) $(filter-out %.mk deploy/iam,$(wildcard deploy/* deploy/iam/*.json)) -C $$(<D) provider-server
 endef
 $(foreach platform,$(PLATFORMS),$(eval $(call archive_rule,$(platform))))
 

@@ -119,7 +119,7 @@ func (a API) change(ctx context.Context, operation, name string, apply func(*gro
 // The name "" stands for every group.
 func (a API) Activities(ctx context.Context, name string, since time.Time) ([]awsapi.Activity, error) {
 	var unfinished, finished []awsapi.Activity
-	collect := func(g *group) error {
+	collect := func(g *group) {
 		for _, activity := range slices.Backward(g.activities) {
 			if activity.Group = g.Name; !activity.Finished() {
 				unfinished = append(unfinished, *activity)
@@ -127,15 +127,17 @@ func (a API) Activities(ctx context.Context, name string, since time.Time) ([]aw
 				finished = append(finished, *activity)
 			}
 		}
-		return nil
 	}
 	var err error
 	if name != "" {
-		err = a.onGroup(ctx, "DescribeScalingActivities", name, collect)
+		err = a.onGroup(ctx, "DescribeScalingActivities", name, func(g *group) error {
+			collect(g)
+			return nil
+		})
 	} else {
 		err = a.sim.call(ctx, "autoscaling:DescribeScalingActivities", func() error {
 			for _, g := range a.sim.groups {
-				_ = collect(g)
+				collect(g)
 			}
 			return nil
 		})

@@ -25,11 +25,7 @@ func (s *Sim) ec2Operations() map[string]queryOperation {
 		"GetInstanceTypesFromInstanceRequirements": s.describeMatchingTypes,
 		"DescribeSpotPriceHistory":                 s.describeSpotPrices,
 		"DescribeImages":                           s.describeImages,
-		"DescribeAvailabilityZones": func(form) (any, error) {
-			return struct {
-				Zones []zoneXML `xml:"availabilityZoneInfo>item"`
-			}{stockZones()}, nil
-		},
+		"DescribeAvailabilityZones":                describeZones,
 	} {
 		operations[name] = s.operation("ec2:"+name, answer)
 	}
@@ -208,4 +204,10 @@ func (s *Sim) describeConfigurations(f form) (any, error) {
 	}
 	reply.Members, reply.NextToken = pageOf(reply.Members, f, f.number("MaxRecords", 50))
 	return reply, nil
+}
+
+func describeZones(form) (any, error) {
+	return struct {
+		Zones []zoneXML `xml:"availabilityZoneInfo>item"`
+	}{stockZones()}, nil
 }

@@ -227,9 +227,9 @@ func (w *world) instances(id string) []*pb.Instance {
 	return instances
 }
 
-func (w *world) slots(id string) []*pb.Instance {
+func (w *world) slots() []*pb.Instance {
 	w.Helper()
-	_, slots := w.members(id)
+	_, slots := w.members("g")
 	return slots
 }
 

@@ -156,11 +156,11 @@ func TestScalingMessagesByTheirBytes(t *testing.T) {
 		exchange("NodeGroupIncreaseSize", nil, varint(1, 3), text(2, "g"))
 		exchange("NodeGroupDecreaseTargetSize", nil, varint(1, math.MaxUint64), text(2, "g"))
 		time.Sleep(nextPoll)
-		exchange("NodeGroupDeleteNodes", nil, nested(1, text(1, w.slots("g")[0].GetId())), text(2, "g"))
+		exchange("NodeGroupDeleteNodes", nil, nested(1, text(1, w.slots()[0].GetId())), text(2, "g"))
 		exchange("NodeGroupTargetSize", varint(1, 2), text(1, "g"))
 		exchange("NodeGroupNodes", slices.Concat(
 			nested(1, text(1, instance), nested(2, varint(1, 1))),
-			nested(1, text(1, w.slots("g")[0].GetId()), nested(2, varint(1, 2), nested(2, text(1, "configuration"), text(2, awssim.MissingImage), varint(3, 99)))),
+			nested(1, text(1, w.slots()[0].GetId()), nested(2, varint(1, 2), nested(2, text(1, "configuration"), text(2, awssim.MissingImage), varint(3, 99)))),
 		), text(1, "g"))
 		_, err := w.raw("NodeGroupForNode", nested(1, []byte{0x0a, 0x7f}))
 		w.fails(err, codes.Internal, "unmarshal")

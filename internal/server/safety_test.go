@@ -49,7 +49,7 @@ func TestALateLaunchCostsNoBusyNode(t *testing.T) {
 					w.sim.Land("g")
 					return awssim.Fault{}
 				})
-				w.ok(w.delete("g", w.slots("g")[0]))
+				w.ok(w.delete("g", w.slots()[0]))
 				time.Sleep(2 * time.Minute)
 				g := w.sim.Group("g")
 				equal(w, "busy nodes", g.Instances[:2], busy)
@@ -105,7 +105,7 @@ func TestAnEmptyGroupNeedsNoFence(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.addLive(short(3, 0))
 		w.start()
-		w.ok(w.delete("g", w.slots("g")...))
+		w.ok(w.delete("g", w.slots()...))
 		w.sized(0, 0)
 		equal(w, "tag writes", w.sim.Calls()["autoscaling:CreateOrUpdateTags"], 0)
 	})

@@ -91,12 +91,12 @@ func TestDeletingOneOfThreeSlots(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.addLive(short(5, 2))
 		w.start()
-		slot := w.slots("g")[0]
+		slot := w.slots()[0]
 		equal(w, "the slot's group", w.groupOf(slot.GetId()), "g")
 		w.ok(w.delete("g", slot))
 		w.ok(w.delete("g", slot))
 		w.sized(4, 4)
-		equal(w, "slots", len(w.slots("g")), 2)
+		equal(w, "slots", len(w.slots()), 2)
 	})
 }
 
@@ -132,7 +132,7 @@ func TestSurgeIsNeitherSlotsNorTarget(t *testing.T) {
 		w.start()
 		w.ok(w.decrease(-1))
 		w.sized(2, 2)
-		equal(w, "instances and slots", [2]int{len(w.instances("g")), len(w.slots("g"))}, [2]int{4, 0})
+		equal(w, "instances and slots", [2]int{len(w.instances("g")), len(w.slots())}, [2]int{4, 0})
 	})
 }
 
@@ -143,7 +143,7 @@ func TestEqualWeightsAreConverted(t *testing.T) {
 		w.add(spec{Desired: 8, Mixed: policy})
 		w.start()
 		w.sized(2, 8)
-		equal(w, "slots", len(w.slots("g")), 0)
+		equal(w, "slots", len(w.slots()), 0)
 		equal(w, "limits", w.limits()["g"], [2]int32{0, 5})
 		w.ok(w.increase("g", 1))
 		w.sized(3, 12)

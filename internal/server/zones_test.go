@@ -69,7 +69,7 @@ func TestPartialSuccessLeavesNoSlots(t *testing.T) {
 		w.addLive(group)
 		w.start()
 		w.ok(w.increase("g", 5))
-		equal(w, "target and slots", [2]int{w.target("g"), len(w.slots("g"))}, [2]int{4, 0})
+		equal(w, "target and slots", [2]int{w.target("g"), len(w.slots())}, [2]int{4, 0})
 		equal(w, "limits while short", w.limits()["g"], [2]int32{0, 4})
 		time.Sleep(6 * time.Minute)
 		w.sized(4, 4)

@@ -23,8 +23,7 @@ func compare(o options) {
 func compareOnce(o options, r *results, awaitPoll bool) {
 	var subjects []*subject
 	// The peer goes first, so that our server is not left idle while it starts.
-	names := append(o.subjects()[1:], ours, floor)
-	for _, name := range names {
+	for _, name := range append(o.subjects()[1:], ours, floor) {
 		s := o.start(name, mainShape)
 		defer s.stop()
 		subjects = append(subjects, s)
