@@ -131,6 +131,13 @@ func TestOnlyTagsApplyWrites(t *testing.T) {
 		t.Errorf("after tagging: exit %d, %s", code, stdout)
 	}
 
+	simtest.Fail(sim, "", awssim.Unavailable())
+	const describe = "autoscaling:DescribeAutoScalingGroups"
+	before := sim.Calls()[describe]
+	if command(t, "", "groups"+discovery); sim.Calls()[describe] != before+1 {
+		t.Errorf("%d attempts, with AWS_MAX_ATTEMPTS=1", sim.Calls()[describe]-before)
+	}
+
 	simtest.Fail(sim, "", simtest.Denied())
 	if code, stdout, _ := command(t, "", "check"+discovery); code != 1 || !strings.Contains(stdout, "AWS denied autoscaling:DescribeAutoScalingGroups") {
 		t.Errorf("check with no permissions: exit %d, %s", code, stdout)

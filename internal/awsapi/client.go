@@ -30,6 +30,9 @@ const (
 	attemptTimeout = 30 * time.Second
 	// maxBackoff keeps a write's retries inside the autoscaler's 5 s deadline.
 	maxBackoff = 1500 * time.Millisecond
+	// maxAttempts is above the SDK's three, because a failed increase costs its
+	// group five minutes of backoff. AWS_MAX_ATTEMPTS overrides it.
+	maxAttempts = 5
 	// idleConnections covers the widest fan-out, so bursts reuse TLS sessions.
 	idleConnections = 32
 )
@@ -87,7 +90,7 @@ func (c *Client) Region() string { return c.config.Region }
 
 func newRetryer() aws.Retryer {
 	return retry.NewStandard(func(o *retry.StandardOptions) {
-		o.MaxBackoff = maxBackoff
+		o.MaxAttempts, o.MaxBackoff = maxAttempts, maxBackoff
 		// The default quota stops all retries after an outage has drained it.
 		o.RateLimiter = ratelimit.None
 		o.Retryables = append(o.Retryables, retry.RetryableErrorCode{Codes: map[string]struct{}{rateExceeded: {}}})

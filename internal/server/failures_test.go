@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -169,7 +170,15 @@ func TestThrottlingSlowsPollsButNotWrites(t *testing.T) {
 		if throttles, _ := w.metric("aws_throttles_total", "DescribeAutoScalingGroups"); throttles == 0 {
 			w.Error("no throttle was counted")
 		}
-		w.before(setDesired, func() awssim.Fault { return awssim.Fault{Before: awssim.Throttled()} })
+		var attempts atomic.Int32
+		w.sim.Configure(func(s *awssim.Settings) {
+			s.Intercept = func(action string) (fault awssim.Fault) {
+				if action == setDesired && attempts.Add(1) <= 3 {
+					fault.Before = awssim.Throttled()
+				}
+				return fault
+			}
+		})
 		w.ok(w.increase("g", 1))
 		w.sized(3, 3)
 	})
