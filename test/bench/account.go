@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -45,12 +46,9 @@ func (s shape) build() *awssim.Sim {
 	}
 	sim.Configure(func(settings *awssim.Settings) { settings.Latency = awsLatency })
 	if s.throttled {
-		calls := make(chan int, 1)
-		calls <- 0
 		sim.Configure(func(settings *awssim.Settings) {
 			settings.Intercept = func(string) (fault awssim.Fault) {
-				n := <-calls
-				if calls <- n + 1; n%3 == 0 {
+				if rand.IntN(4) == 0 {
 					fault.Before = awssim.Throttled()
 				}
 				return fault

@@ -34,6 +34,7 @@ func shapes() []shape {
 // wide times every RPC and command on accounts of many shapes.
 func wide(o options) {
 	var r results
+	defer r.print() // Also what was measured before a failure.
 	for range o.runs {
 		for _, account := range shapes() {
 			if strings.Contains(account.name, o.shape) {
@@ -42,7 +43,6 @@ func wide(o options) {
 			}
 		}
 	}
-	r.print()
 }
 
 func measureShape(o options, account shape, r *results) {
