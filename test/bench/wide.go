@@ -89,6 +89,8 @@ func measureShape(o options, account shape, r *results) {
 	for _, command := range [][]string{
 		{"groups", "groups"}, {"check", "check"}, {"explain GROUP", "explain", id}, {"explain --pod", "explain", "--pod=" + manifest}, {"tags", "tags", id},
 	} {
-		add("`"+command[0]+"` (ms)", ms(timed(func() { check(s.prepare(o.server, append(command[1:], discoveryFlag)...).Run()) })))
+		program := s.prepare(o.server, append(command[1:], discoveryFlag)...)
+		program.Stderr = os.Stderr
+		add("`"+command[0]+"` (ms)", ms(timed(func() { check(program.Run()) })))
 	}
 }
