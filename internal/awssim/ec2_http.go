@@ -206,7 +206,7 @@ func (s *Sim) describeConfigurations(f form) (any, error) {
 	return reply, nil
 }
 
-func describeZones(form) (any, error) {
+func describeZones(form) (any, error) { //nolint:unparam // Every operation has this signature.
 	return struct {
 		Zones []zoneXML `xml:"availabilityZoneInfo>item"`
 	}{stockZones()}, nil
