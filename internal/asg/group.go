@@ -200,6 +200,13 @@ const (
 // readFresh opens a turn with the group as it is now. If an earlier write is
 // in doubt, it reads until that is settled. The result is nil for no group.
 func (g *group) readFresh(ctx context.Context, why purpose) (*awsapi.Group, error) {
+	// The journal of the process before us is gone, so its last writes must have
+	// time to show.
+	if hold := ReadLag - time.Since(g.manager.started); hold > 0 {
+		if err := sleep(ctx, hold); err != nil {
+			return nil, err
+		}
+	}
 	for {
 		start := g.manager.beginRead()
 		read, err := g.cloud.GroupNow(ctx, g.name)

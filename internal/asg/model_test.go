@@ -266,8 +266,6 @@ func (h *history) step() {
 		h.stop(crash)
 		time.Sleep(h.oneOf(0, time.Second, 10*time.Second, time.Minute))
 		h.start()
-		// A new process knows nothing of writes that reads do not show yet.
-		time.Sleep(asg.ReadLag)
 	case roll < 99:
 		h.resizeFromOutside(amount)
 	default:

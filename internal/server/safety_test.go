@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/asgprovider/asg-provider/internal/asg"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 	"github.com/asgprovider/asg-provider/internal/awssim"
 	"github.com/asgprovider/asg-provider/internal/awssim/simtest"
@@ -118,6 +119,7 @@ func TestALostTerminateReplyDecrementsOnce(t *testing.T) {
 				w.addLive(awssim.Group{Group: spec{Desired: 4}, TerminateDelay: time.Minute})
 				w.sim.Configure(func(s *awssim.Settings) { s.ReadLag = func() time.Duration { return 2 * time.Second } })
 				w.start()
+				time.Sleep(asg.ReadLag) // A new process holds its writes.
 				w.before(terminate, func() awssim.Fault { return fault })
 				w.ok(w.delete("g", w.instances("g")[0]))
 				time.Sleep(2 * time.Minute)
@@ -126,6 +128,21 @@ func TestALostTerminateReplyDecrementsOnce(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestANewProcessDoesNotRepeatItsPredecessorsTermination(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.addLive(awssim.Group{Group: spec{Desired: 4}, TerminateDelay: time.Minute})
+		w.sim.Configure(func(s *awssim.Settings) { s.ReadLag = func() time.Duration { return 2 * time.Second } })
+		w.start()
+		node := w.instances("g")[3]
+		w.ok(w.delete("g", node))
+		w.start()
+		w.ok(w.delete("g", node))
+		time.Sleep(2 * time.Minute)
+		w.sized(3, 3)
+		w.leftAsFound()
+	})
 }
 
 // AWS takes nothing off for an instance that it is already replacing.
@@ -153,6 +170,7 @@ func TestTenDeletesAtOnceMeetTheDeadlineWhenAWSIsSlow(t *testing.T) {
 				w.add(spec{Desired: 12})
 				w.sim.Configure(func(s *awssim.Settings) { s.NoBatchTerminate = rejectBatches })
 				w.start()
+				time.Sleep(asg.ReadLag) // A new process holds its writes.
 				w.latency(time.Second)
 				nodes := w.instances("g")
 				w.ok(errors.Join(together(10, func(i int) error {
