@@ -87,8 +87,9 @@ func (g *group) launch(ctx context.Context, r *request, n *NodeGroup, count int,
 			}
 			g.launches.shortUntil[n.Zone] = time.Now().Add(shortageMemory)
 		}
-		if g.guard.active() {
-			g.startGuard(0)
+		if fenced {
+			// Someone may have raised the size meanwhile, and ours come on top of that.
+			g.startGuard(measure(g.aws).target + count - missing)
 		}
 	})
 	if missing < count {
