@@ -283,7 +283,7 @@ func TestADamagedV1FenceLosesNoProtection(t *testing.T) {
 	})
 }
 
-// The old replica must not lift its fence while the new one cannot see its last write.
+// The old replica lifts its fence while the new one cannot see its last write.
 func TestAFailoverJustBeforeAFenceEndsCostsNoNode(t *testing.T) {
 	inWorld(t, func(first *world) {
 		first.AddLive(short(5, 4))
@@ -295,6 +295,8 @@ func TestAFailoverJustBeforeAFenceEndsCostsNoNode(t *testing.T) {
 		first.Loop(65 * time.Second)
 		node := first.Instances("g")[3]
 		first.OK(first.Delete("g", node))
+		second.Fails(second.Delete("g", node), codes.Unavailable, "try again")
+		second.Loop(time.Minute)
 		second.OK(second.Delete("g", node))
 		second.Loop(2 * fenceLife)
 		second.Sized(3, 3)
@@ -315,7 +317,7 @@ func TestSteadyRequestsKeepNoFenceUp(t *testing.T) {
 	})
 }
 
-func TestADeletionInAShortGroupWaitsOutAForeignFence(t *testing.T) {
+func TestADeletionWaitsOutAForeignFence(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.AddLive(short(5, 3))
 		w.Start()
@@ -326,5 +328,18 @@ func TestADeletionInAShortGroupWaitsOutAForeignFence(t *testing.T) {
 		w.Loop(time.Minute)
 		w.OK(w.Delete("g", node))
 		w.Sized(3, 3)
+	})
+}
+
+func TestAnIncreaseShowsAtOnceAndWaitsOutAForeignFence(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.AddLive(short(5, 3))
+		w.Start()
+		w.OK(w.Decrease(-2))
+		w.Start()
+		w.OK(w.Increase("g", 1))
+		w.Sized(4, 3)
+		w.Loop(35 * time.Second)
+		w.Sized(4, 4)
 	})
 }

@@ -1,7 +1,9 @@
 package asg
 
 import (
+	"context"
 	"crypto/rand"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -15,20 +17,34 @@ import (
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 )
 
+const (
+	// callTimeout is longer than an RPC's deadline, because hanging up on AWS
+	// leaves a write's outcome unknown.
+	callTimeout = 15 * time.Second
+	// parallelCalls keeps one group's terminations from filling the queue for all.
+	parallelCalls = 25
+)
+
 // group feeds events to one state machine, one at a time, and carries out the effects.
 type group struct {
 	manager *Manager
 	name    string
 	log     *zap.Logger
+	machine atomic.Pointer[machine]
 	views   atomic.Pointer[views]
+	calls   chan struct{}
 
-	// mu guards the rest. It is never held across a call to AWS.
-	mu sync.Mutex
-	// state is nil until the first poll, and again after a panic.
-	state   *scale.Group
+	// mu guards the machine's state and the rest. It is never held across a call to AWS.
+	mu      sync.Mutex
 	timer   *time.Timer
-	waiting map[*scale.Request]waiter
 	indexed []awsapi.Instance
+}
+
+// machine is a group's state, which lives until a panic.
+type machine struct {
+	*scale.Group
+	life    context.Context
+	discard context.CancelFunc
 }
 
 // views is a group's node groups: those listed now, and those that lately were.
@@ -39,12 +55,22 @@ type views struct {
 }
 
 func newGroup(m *Manager, name string) *group {
-	g := &group{manager: m, name: name, log: m.log.WithLazy(zap.String("group", name)), waiting: map[*scale.Request]waiter{}}
+	g := &group{manager: m, name: name, log: m.log.WithLazy(zap.String("group", name)), calls: make(chan struct{}, parallelCalls)}
 	g.views.Store(&views{})
 	return g
 }
 
-func (g *group) newState() *scale.Group {
+// list passes on a poll's read, to a new machine if the group has no live one.
+func (g *group) list(read *awsapi.Group, began time.Time) {
+	state := g.machine.Load()
+	if state == nil || state.life.Err() != nil {
+		state = g.newMachine()
+	}
+	g.step(state, scale.Listed(read, began))
+	g.machine.Store(state)
+}
+
+func (g *group) newMachine() *machine {
 	m := g.manager
 	config := scale.Config{
 		Epoch: strings.ToLower(rand.Text()[:10]), ReadOnly: m.config.ReadOnly, NoWatch: m.config.NoWatch,
@@ -54,85 +80,87 @@ func (g *group) newState() *scale.Group {
 	if limits, named := m.config.Selector.Named[g.name]; named {
 		config.Limits = &limits
 	}
-	return scale.New(config, time.Now())
+	life, discard := context.WithCancel(m.life)
+	return &machine{scale.New(config, g.log, time.Now()), life, discard}
 }
 
-// send delivers an event that answers no effect.
-func (g *group) send(event scale.Event) {
-	g.mu.Lock()
-	if _, listed := event.(scale.Listed); listed && g.state == nil {
-		g.state = g.newState()
-	}
-	state := g.state
-	g.mu.Unlock()
-	g.answer(state, event)
-}
-
-// answer delivers an event, and leaves any calls that follow to another goroutine.
-func (g *group) answer(state *scale.Group, event scale.Event) {
-	if call := g.step(state, event); call != nil {
-		go g.run(state, call)
+func (m *Manager) send(name string, event scale.Event) {
+	if g := m.group(name); g != nil {
+		g.step(g.machine.Load(), event)
 	}
 }
 
-// run makes calls until the state machine has no more.
-func (g *group) run(state *scale.Group, call scale.Call) {
-	for call != nil {
-		call = g.step(state, g.execute(call))
-	}
-}
-
-// step applies one event, starts the effects that run by themselves, and returns
-// the call. An event for a state that has been discarded is dropped.
-func (g *group) step(state *scale.Group, event scale.Event) scale.Call {
+// step applies one event and starts its effects, unless the machine has been discarded.
+// A panic costs the group what a restart would: its last snapshot is served until the
+// next poll gives it a new machine.
+func (g *group) step(state *machine, event scale.Event) {
 	m := g.manager
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if state == nil || state != g.state || m.life.Err() != nil {
-		return nil
+	if state.life.Err() != nil {
+		return
 	}
-	defer g.discardOnPanic()
-	effects := state.Step(event, time.Now(), m.caller.Load().Contact)
+	defer func() {
+		if cause := recover(); cause != nil {
+			g.log.Error("internal error; starting the group afresh", zap.Any("panic", cause), zap.Stack("stack"))
+			state.discard()
+		}
+	}()
+	effects := state.Step(event, time.Now(), m.Contact())
 	g.publish(state.NodeGroups())
-	for _, line := range effects.Logs {
-		g.log.Log(line.Level, line.Message, line.Fields...)
+	for _, notify := range effects.Notify {
+		notify()
 	}
-	g.tellCallers(effects.Accepted, effects.Replies)
+	for _, call := range effects.Calls {
+		go func() { g.step(state, call.Answered(g.execute(call))) }()
+	}
 	if g.timer != nil {
 		g.timer.Stop()
 	}
 	if !effects.WakeAt.IsZero() {
-		g.timer = time.AfterFunc(time.Until(effects.WakeAt), func() { g.answer(state, scale.Tick{}) })
-	}
-	for _, request := range effects.Launches {
-		go func() { g.answer(state, g.launch(request)) }()
-	}
-	if since := effects.ActivitiesSince; !since.IsZero() {
-		go func() { g.answer(state, g.activities(since)) }()
+		g.timer = time.AfterFunc(time.Until(effects.WakeAt), func() { g.step(state, scale.Tick) })
 	}
 	if effects.Reread {
-		m.rereadSoon(g.name)
+		select {
+		case m.rereads <- g.name:
+		default:
+		}
 	}
 	if effects.Turn {
 		go func() {
 			m.turns <- struct{}{}
-			defer func() { <-m.turns }()
-			g.run(state, g.step(state, scale.Turn{}))
+			turn, end := context.WithCancel(state.life)
+			g.step(state, scale.Turn(end))
+			<-turn.Done()
+			<-m.turns
 		}()
 	}
-	return effects.Call
 }
 
-// discardOnPanic makes a fault in the rules cost this group what a restart would.
-// Its last snapshot is served until the next poll gives it a new state.
-func (g *group) discardOnPanic() {
-	if cause := recover(); cause != nil {
-		g.log.Error("internal error; starting the group afresh", zap.Any("panic", cause), zap.Stack("stack"))
-		g.state = nil
-		for request := range g.waiting {
-			g.tellCallers(nil, []scale.Reply{{Request: request, Err: errRestarting}})
-		}
+func (g *group) execute(call scale.Call) error {
+	m := g.manager
+	if sleep(m.life, call.After); call.Watch {
+		_ = m.watchBudget.Wait(m.life) // It fails only when the call would.
 	}
+	g.calls <- struct{}{}
+	defer func() { <-g.calls }()
+	err := callAWS(m.life, callTimeout, func(ctx context.Context) error { return call.Send(ctx, m.cloud, g.name) })
+	if call.Write != "" && m.config.OnWrite != nil {
+		m.config.OnWrite(g.name, call.Write, err)
+	}
+	return err
+}
+
+// callAWS makes requests to AWS for so long at most. A panic becomes their error.
+func callAWS(ctx context.Context, timeout time.Duration, request func(context.Context) error) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error: %v", cause)
+		}
+	}()
+	return request(ctx)
 }
 
 func (g *group) publish(listed []*nodegroup.NodeGroup) {
@@ -159,12 +187,11 @@ func (g *group) publish(listed []*nodegroup.NodeGroup) {
 	}
 }
 
-// status is the zero value while the group has no state.
-func (g *group) status() (status scale.Status) {
+func (g *group) status() scale.Status {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.state != nil {
-		status = g.state.Status()
+	if state := g.machine.Load(); state.life.Err() == nil {
+		return state.Status()
 	}
-	return status
+	return scale.Status{}
 }

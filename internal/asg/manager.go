@@ -14,25 +14,14 @@ import (
 
 	"github.com/asgprovider/asg-provider/internal/asg/discovery"
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
-	"github.com/asgprovider/asg-provider/internal/awsapi"
+	"github.com/asgprovider/asg-provider/internal/asg/scale"
 )
 
 // Cloud is the part of AWS that the package uses. See awsapi.Client.
 type Cloud interface {
 	discovery.Lister
-	GroupNow(ctx context.Context, name string) (*awsapi.Group, error)
+	scale.Cloud
 	GroupsOfInstances(ctx context.Context, ids []string) (map[string]string, error)
-	Activities(ctx context.Context, group string, since time.Time) ([]awsapi.Activity, error)
-	Nodegroup(ctx context.Context, cluster, name string) (awsapi.Nodegroup, error)
-	SetDesired(ctx context.Context, group string, desired int) error
-	SetLimits(ctx context.Context, group string, minimum, maximum int) error
-	Terminate(ctx context.Context, group string, ids []string, decrement bool) error
-	Suspend(ctx context.Context, group, process string) error
-	Resume(ctx context.Context, group, process string) error
-	Unprotect(ctx context.Context, group string, ids []string) error
-	PutTags(ctx context.Context, group string, tags map[string]string) error
-	DeleteTags(ctx context.Context, group string, keys []string) error
-	Launch(ctx context.Context, request awsapi.LaunchRequest) (awsapi.LaunchResult, error)
 }
 
 // DefaultStuckLaunchTimeout matches the autoscaler's own provisioning timeout.
@@ -42,6 +31,7 @@ const DefaultStuckLaunchTimeout = 15 * time.Minute
 // filling that queue, so that requests and polls never wait long.
 const (
 	turnsAtOnce           = 8
+	maxRereads            = 1000
 	watchRate, watchBurst = 15, 30
 )
 
@@ -80,7 +70,7 @@ type Manager struct {
 
 	turns       chan struct{}
 	watchBudget *rate.Limiter
-	rereads     rereads
+	rereads     chan string // The names of groups that want a read before the next poll.
 
 	// life bounds all background work.
 	life context.Context
@@ -92,7 +82,10 @@ func New(config Config, cloud Cloud, log *zap.Logger) *Manager {
 	if config.StuckLaunchTimeout == 0 {
 		config.StuckLaunchTimeout = DefaultStuckLaunchTimeout
 	}
-	m := &Manager{config: config, cloud: cloud, log: log, turns: make(chan struct{}, turnsAtOnce), watchBudget: rate.NewLimiter(watchRate, watchBurst)}
+	m := &Manager{
+		config: config, cloud: cloud, log: log,
+		turns: make(chan struct{}, turnsAtOnce), watchBudget: rate.NewLimiter(watchRate, watchBurst), rereads: make(chan string, maxRereads),
+	}
 	m.life, m.kill = context.WithCancel(context.Background())
 	m.listed.Store(new([]*group))
 	m.caller.Store(&caller{})

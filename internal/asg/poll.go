@@ -4,7 +4,6 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -32,8 +31,8 @@ const (
 // Run polls until ctx ends, passing the managed groups to synced after each
 // success. It outlasts any outage, at start-up too.
 func (m *Manager) Run(ctx context.Context, synced func([]*awsapi.Group)) {
-	retry := firstPollRetry
-	for {
+	go m.reread(ctx)
+	for retry := firstPollRetry; ; {
 		next := time.Now().Add(PollInterval)
 		found, err := m.Sync(ctx)
 		switch {
@@ -76,16 +75,17 @@ func (m *Manager) Sync(ctx context.Context) (discovery.Discovery, error) {
 		g := m.group(read.Name)
 		if g == nil {
 			g = newGroup(m, read.Name)
-			m.groups.Store(read.Name, g)
 		}
-		g.send(scale.Listed{Group: read, Began: began})
+		g.list(read, began)
+		m.groups.Store(read.Name, g)
 		listed[i], current[g] = g, true
 	}
 	m.listed.Store(&listed)
 	for _, value := range m.groups.Range {
 		if g := value.(*group); !current[g] {
-			if g.send(scale.Unlisted{Reason: found.Excluded[g.name]}); len(g.views.Load().unlisted) == 0 && !g.status().Fenced {
+			if m.send(g.name, scale.Unlisted(found.Excluded[g.name])); len(g.views.Load().unlisted) == 0 && !g.status().Fenced {
 				m.groups.Delete(g.name)
+				g.machine.Load().discard()
 			}
 		}
 	}
@@ -124,44 +124,25 @@ func (m *Manager) Age() (age time.Duration, synced bool) {
 	return time.Since(*at), true
 }
 
-// rereads gathers the groups that want a read before the next poll.
-type rereads struct {
-	mu      sync.Mutex
-	names   []string
-	running bool
-}
-
-// rereadSoon reads the group together with any others that ask meanwhile.
-func (m *Manager) rereadSoon(name string) {
-	r := &m.rereads
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !slices.Contains(r.names, name) {
-		r.names = append(r.names, name)
-	}
-	if !r.running {
-		r.running = true
-		go m.reread()
-	}
-}
-
-func (m *Manager) reread() {
-	for r := &m.rereads; ; sleep(m.life, rereadPause) {
-		r.mu.Lock()
-		names := r.names
-		r.names, r.running = nil, len(names) > 0
-		r.mu.Unlock()
-		if len(names) == 0 {
+// reread reads together the groups that ask for it. One that is missed asks again.
+func (m *Manager) reread(ctx context.Context) {
+	for ; ; sleep(ctx, rereadPause) {
+		var names []string
+		select {
+		case name := <-m.rereads:
+			names = append(names, name)
+		case <-ctx.Done():
 			return
 		}
-		began := time.Now()
-		// After a failure, each group asks again in its own time.
-		_ = callAWS(m.life, callTimeout, func(ctx context.Context) error {
-			reads, err := m.cloud.GroupsNamed(ctx, names)
+		for range len(m.rereads) {
+			names = append(names, <-m.rereads)
+		}
+		slices.Sort(names)
+		_ = callAWS(ctx, callTimeout, func(ctx context.Context) error {
+			began := time.Now()
+			reads, err := m.cloud.GroupsNamed(ctx, slices.Compact(names))
 			for _, read := range reads {
-				if g := m.group(read.Name); g != nil {
-					g.send(scale.Reread{Group: read, Began: began})
-				}
+				m.send(read.Name, scale.Reread(read, began))
 			}
 			return err
 		})

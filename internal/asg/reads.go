@@ -39,12 +39,6 @@ func (m *Manager) Refresh() error {
 	if age, _ := m.Age(); age > StaleAfter {
 		return scale.Errorf(scale.ErrUnavailable, "AWS has not answered for %s; see the provider's log", age.Round(time.Second))
 	}
-	// A fence may be waiting for proof that the autoscaler is still here.
-	for _, g := range *m.listed.Load() {
-		if listed := g.views.Load().listed; len(listed) > 0 && listed[0].Fence.State != "" {
-			go g.send(scale.Tick{})
-		}
-	}
 	return nil
 }
 

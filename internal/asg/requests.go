@@ -2,6 +2,7 @@ package asg
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
@@ -15,8 +16,6 @@ const (
 	patience    = 4 * time.Second
 	replyMargin = 750 * time.Millisecond
 )
-
-var errRestarting = scale.Errorf(scale.ErrUnavailable, "the group is starting afresh after an internal error; see the provider's log")
 
 // Increase adds delta nodes to a node group.
 func (m *Manager) Increase(ctx context.Context, id string, delta int) error {
@@ -85,11 +84,7 @@ func (m *Manager) Delete(ctx context.Context, id string, nodes []NodeRef) error 
 }
 
 // SetCaps replaces a group's caps. They show when it returns.
-func (m *Manager) SetCaps(name string, caps []nodegroup.Cap) {
-	if g := m.group(name); g != nil {
-		g.send(scale.Capped{Caps: caps})
-	}
-}
+func (m *Manager) SetCaps(name string, caps []nodegroup.Cap) { m.send(name, scale.Capped(caps)) }
 
 // Tag sets one of a group's tags, or removes it for "".
 func (m *Manager) Tag(name, key, value string) error {
@@ -98,15 +93,13 @@ func (m *Manager) Tag(name, key, value string) error {
 	case g == nil || m.config.ReadOnly:
 		return scale.Errorf(scale.ErrRefused, "%s is not ours to tag", name)
 	case value == "":
-		return g.write("untag "+key, func(ctx context.Context) error { return m.cloud.DeleteTags(ctx, name, []string{key}) })
+		return g.execute(scale.Call{Write: "untag " + key, Send: func(ctx context.Context, cloud scale.Cloud, name string) error {
+			return cloud.DeleteTags(ctx, name, []string{key})
+		}})
 	}
-	return g.write("tag "+key+"="+value, func(ctx context.Context) error { return m.cloud.PutTags(ctx, name, map[string]string{key: value}) })
-}
-
-// waiter is the caller of a request. Each channel has room for one message.
-type waiter struct {
-	accepted chan struct{}
-	done     chan error
+	return g.execute(scale.Call{Write: "tag " + key + "=" + value, Send: func(ctx context.Context, cloud scale.Cloud, name string) error {
+		return cloud.PutTags(ctx, name, map[string]string{key: value})
+	}})
 }
 
 func (m *Manager) request(ctx context.Context, r *scale.Request) error {
@@ -117,52 +110,32 @@ func (m *Manager) request(ctx context.Context, r *scale.Request) error {
 	if m.config.ReadOnly {
 		return scale.Errorf(scale.ErrRefused, "the provider runs with --read-only")
 	}
-	g, w := m.group(n.Group.Name), waiter{make(chan struct{}, 1), make(chan error, 1)}
-	g.mu.Lock()
-	state := g.state
-	g.waiting[r] = w
-	g.mu.Unlock()
-	defer func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		delete(g.waiting, r)
-	}()
-	if state == nil {
-		return errRestarting
-	}
-	g.answer(state, r)
+	accepted, accept := context.WithCancel(context.Background())
+	done := make(chan error, 1)
+	var first sync.Once
+	r.Accepted, r.Done = accept, func(err error) { first.Do(func() { done <- err }) }
+	g := m.group(n.Group.Name)
+	machine := g.machine.Load()
+	g.step(machine, r.Made)
 
 	wait := patience
 	if deadline, set := ctx.Deadline(); set {
 		wait = min(wait, time.Until(deadline)-replyMargin)
 	}
-	var accepted <-chan struct{}
+	var enough <-chan struct{}
 	for impatient := time.After(wait); ; {
 		select {
-		case err := <-w.done:
+		case err := <-done:
 			return err
 		case <-impatient:
-			accepted = w.accepted
-		case <-accepted:
+			enough = accepted.Done()
+		case <-enough:
 			return nil
+		case <-machine.life.Done():
+			return scale.Errorf(scale.ErrUnavailable, "the provider is stopping, or starting the group afresh; see its log")
 		case <-ctx.Done():
-			g.answer(state, scale.Abandoned{Request: r})
+			g.step(machine, r.Withdrawn)
 			return ctx.Err()
-		}
-	}
-}
-
-// tellCallers passes news to those who still wait for it. The group must be locked.
-func (g *group) tellCallers(accepted []*scale.Request, replies []scale.Reply) {
-	for _, r := range accepted {
-		if w, waits := g.waiting[r]; waits && len(w.accepted) == 0 {
-			w.accepted <- struct{}{}
-		}
-	}
-	for _, reply := range replies {
-		if w, waits := g.waiting[reply.Request]; waits {
-			w.done <- reply.Err
-			delete(g.waiting, reply.Request)
 		}
 	}
 }

@@ -193,7 +193,7 @@ func (h *history) settle() {
 	for quiet, end := 0, time.Now().Add(20*time.Minute); quiet < 4 && time.Now().Before(end); time.Sleep(25 * time.Second) {
 		quiet++
 		for _, r := range h.replicas {
-			if n := r.NodeGroups()[0]; n.Fence.State != "" || n.PendingDecrease > 0 {
+			if n := r.NodeGroups()[0]; n.Fence.State != "" || n.PendingChange != 0 {
 				quiet = 0
 			}
 		}

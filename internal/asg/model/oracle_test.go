@@ -2,13 +2,10 @@ package model_test
 
 import (
 	"fmt"
-	"math"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/asgprovider/asg-provider/internal/asg/capacity"
-	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 	"github.com/asgprovider/asg-provider/internal/asg/scale"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 	"github.com/asgprovider/asg-provider/internal/awssim"
@@ -23,17 +20,13 @@ type oracle struct {
 	judged          int
 	ownersSuspended []string
 	samples         []sample
-	firstEmpty      atomic.Pointer[time.Time]
-	deleted         []string
+	// lastEmpty is when the group was last known to have no instance, and emptyWrites
+	// when it was written to while a read could still show that.
+	lastEmpty   time.Time
+	emptyWrites []time.Time
+	deleted     []string
 	// highestWrite is the most that AWS has been asked for since it was last reset.
 	highestWrite int
-	lastTag      atomic.Pointer[tagWrite]
-	tagWasLost   atomic.Bool
-}
-
-type tagWrite struct {
-	by *replica
-	at time.Time
 }
 
 // sample is the truth at one time, taken around each write.
@@ -59,8 +52,20 @@ func (h *history) sample() *awsapi.Group {
 
 func (h *history) noteIfEmpty(g *awsapi.Group) {
 	if !slices.ContainsFunc(g.Instances, capacity.Fills) {
-		h.firstEmpty.CompareAndSwap(nil, new(time.Now()))
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.lastEmpty = time.Now()
 	}
+}
+
+func (h *history) beforeWrite() *awsapi.Group {
+	g := h.sample()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if time.Since(h.lastEmpty) <= scale.MaxReadLag && !g.Suspends(awsapi.ProcessTerminate) {
+		h.emptyWrites = append(h.emptyWrites, time.Now())
+	}
+	return g
 }
 
 func (h *history) sawWrite(desired int) {
@@ -79,15 +84,18 @@ func (h *history) expectGone(instances []string) {
 	h.deleted = append(h.deleted, instances...)
 }
 
-// judgeVictims allows none on a group that has had an instance all along.
+// judgeVictims allows none on a group that had instances. A write to one that reads
+// show empty needs no fence, and may cost instances that launched around that time.
 func (h *history) judgeVictims() {
 	victims := h.sim.Victims()
-	empty := h.firstEmpty.Load()
+	h.mu.Lock()
+	emptyWrites := h.emptyWrites
+	h.mu.Unlock()
 	for _, victim := range victims[h.judged:] {
 		h.note("AWS ended %s at %s", victim.ID, victim.At.Format("15:04:05.000"))
-		// A write to a group that looks empty is not fenced, and may cost instances
-		// that are too young to be nodes.
-		if empty == nil || empty.After(victim.At) || victim.InServiceFor > 2*scale.MaxReadLag {
+		if victim.InServiceFor > 2*scale.MaxReadLag || !slices.ContainsFunc(emptyWrites, func(at time.Time) bool {
+			return !at.After(victim.At) && victim.At.Sub(at) < 2*time.Minute
+		}) {
 			h.violate("AWS ended %s, in service for %s", victim.ID, victim.InServiceFor)
 		}
 	}
@@ -113,36 +121,24 @@ func (h *history) increaseAlone(delta int) {
 	if <-h.increase(n.ID, delta) != nil {
 		return
 	}
-	// A synchronous launch is acknowledged before it is made, and may have to wait.
-	for waited := 0; waited < 300 && slices.ContainsFunc(h.active.Load().NodeGroups()[0].Placeholders, isLaunching) && !h.hasLaunched(); waited++ {
-		time.Sleep(time.Second)
-	}
-	// If the group has filled up meanwhile, the launch must show as failed.
-	if g := h.sample(); g.Desired+delta > g.Max && slices.ContainsFunc(h.active.Load().NodeGroups()[0].Placeholders, func(p nodegroup.Placeholder) bool {
-		return p.Synchronous && p.Failure != nil
-	}) {
-		return
-	}
-	h.sawWrite(h.sample().Desired)
-	h.mu.Lock()
-	for _, s := range slices.Backward(h.samples) {
-		if from = min(from, s.desired); began.Sub(s.at) > scale.MaxReadLag {
-			break
+	// The write may have to wait for another process's fence, or for AWS to recover.
+	for end := time.Now().Add(10 * time.Minute); ; time.Sleep(time.Second) {
+		g := h.sample()
+		h.mu.Lock()
+		for _, s := range slices.Backward(h.samples) {
+			if from = min(from, s.desired); began.Sub(s.at) > scale.MaxReadLag {
+				break
+			}
+		}
+		asked, wanted := max(h.highestWrite, g.Desired), min(from+min(0, n.PendingChange)+delta, g.Max)
+		h.mu.Unlock()
+		if asked >= wanted {
+			return
+		} else if time.Now().After(end) {
+			h.violate("an increase by %d asked AWS for %d, not %d", delta, asked, wanted)
+			return
 		}
 	}
-	asked := h.highestWrite
-	h.mu.Unlock()
-	if from -= n.PendingDecrease; asked < from+delta {
-		h.violate("an increase by %d from %d asked AWS for %d", delta, from, asked)
-	}
-}
-
-func isLaunching(p nodegroup.Placeholder) bool { return p.Synchronous && p.Failure == nil }
-
-func (h *history) hasLaunched() bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.highestWrite == math.MaxInt
 }
 
 // probe checks, once all is quiet, that each kind of write has exactly its effect.
@@ -192,9 +188,7 @@ func (h *history) checkEnd() {
 			h.violate("protection on %s is left %t", instance.ID, instance.Protected)
 		}
 	}
-	// A suspension that lost its tag, and then its maker, looks like the owner's.
-	orphaned := h.tagWasLost.Load() && len(g.Suspended) > len(h.ownersSuspended)
-	if len(g.Tags) != 1 || !slices.Equal(g.Suspended, h.ownersSuspended) && !orphaned {
+	if len(g.Tags) != 1 || !slices.Equal(g.Suspended, h.ownersSuspended) {
 		h.violate("tags %v and suspended processes %v are left", g.Tags, g.Suspended)
 	}
 	h.sim.Edit("g", func(g *awssim.Group) { g.Suspended, g.Desired = nil, g.Max })

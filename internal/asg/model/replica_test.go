@@ -11,7 +11,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/asgprovider/asg-provider/internal/asg"
-	"github.com/asgprovider/asg-provider/internal/asg/scale"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 	"github.com/asgprovider/asg-provider/internal/awssim"
 	"github.com/asgprovider/asg-provider/internal/awssim/simtest"
@@ -103,7 +102,7 @@ func (o observed) GroupNow(ctx context.Context, name string) (*awsapi.Group, err
 }
 
 func (o observed) SetDesired(ctx context.Context, group string, desired int) error {
-	o.h.sample()
+	o.h.beforeWrite()
 	err := o.Cloud.SetDesired(ctx, group, desired)
 	if o.h.sample(); err == nil {
 		o.h.sawWrite(desired)
@@ -112,35 +111,21 @@ func (o observed) SetDesired(ctx context.Context, group string, desired int) err
 }
 
 func (o observed) Launch(ctx context.Context, request awsapi.LaunchRequest) (awsapi.LaunchResult, error) {
+	o.h.beforeWrite()
 	o.h.sawWrite(math.MaxInt)
 	defer o.h.sample()
 	return o.Cloud.Launch(ctx, request)
 }
 
 func (o observed) Terminate(ctx context.Context, group string, ids []string, decrement bool) error {
-	fenced, before := o.h.sample().Suspends(awsapi.ProcessTerminate), o.h.sim.Decrements(group)
+	fenced := o.h.beforeWrite().Suspends(awsapi.ProcessTerminate)
+	before := o.h.sim.Decrements(group)
 	err := o.Cloud.Terminate(ctx, group, ids, decrement)
-	fenced = o.h.sample().Suspends(awsapi.ProcessTerminate) || fenced
+	o.h.sample()
 	for _, id := range ids {
 		if times := o.h.sim.Decrements(group)[id]; err == nil && decrement && times > max(1, before[id]) && !fenced {
 			o.h.violate("%s was decremented again with no fence up", id)
 		}
-	}
-	return err
-}
-
-func (o observed) PutTags(ctx context.Context, group string, tags map[string]string) error {
-	o.h.lastTag.Store(&tagWrite{o.r, time.Now()})
-	return o.Cloud.PutTags(ctx, group, tags)
-}
-
-// DeleteTags notes when a replica may have removed the tag that another has just
-// written, which only a conditional write could prevent.
-func (o observed) DeleteTags(ctx context.Context, group string, keys []string) error {
-	began := time.Now()
-	err := o.Cloud.DeleteTags(ctx, group, keys)
-	if last := o.h.lastTag.Load(); last.by != o.r && began.Sub(last.at) < scale.MaxReadLag {
-		o.h.tagWasLost.Store(true)
 	}
 	return err
 }

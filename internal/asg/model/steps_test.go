@@ -68,7 +68,6 @@ func (h *history) step() {
 
 // disturb restarts a replica, moves the autoscaler to the other, or both.
 func (h *history) disturb() {
-	h.keepThirdWritersApart()
 	r := h.random
 	i, restarts, moves := r.IntN(2), r.IntN(3) > 0, r.IntN(2) == 0
 	active := slices.Index(h.replicas[:], h.active.Load())
@@ -94,19 +93,6 @@ func (h *history) disturb() {
 		}
 		if h.replicas[i] = h.start(h.replicas[i].name); i == active {
 			h.activate(h.replicas[i])
-		}
-	}
-}
-
-// keepThirdWritersApart avoids the one failover that cannot be made safe. While the
-// idle replica is finishing a fence, the active one is not replaced until reads
-// must show its last write: its successor would need a fence that a third process
-// can lift before seeing it.
-func (h *history) keepThirdWritersApart() {
-	for _, r := range h.replicas {
-		if r != h.active.Load() && r.NodeGroups()[0].Fence.State == nodegroup.FenceUp {
-			h.rpcs.Wait()
-			time.Sleep(scale.MaxReadLag)
 		}
 	}
 }

@@ -1,18 +1,27 @@
 package scale
 
 import (
-	"slices"
 	"time"
 
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 )
 
+// What is assumed of AWS, which promises none of it.
 const (
-	// callsInFlight allows for a predecessor's last write to reach AWS.
+	// MaxReadLag is how old the state that a read shows may be.
+	MaxReadLag = 30 * time.Second
+	// MaxHiddenLaunch is how long a launch may be in flight with nothing to show it.
+	MaxHiddenLaunch = 25 * time.Second
+	// maxLateWrite is how long after we give up on a call AWS may still apply it.
+	maxLateWrite = 30 * time.Second
+	// callsInFlight is how long a write takes to reach AWS after the read it is based on.
 	callsInFlight = 5 * time.Second
-	// leaderChange is the least time in which another autoscaler takes the lease.
-	leaderChange = 15 * time.Second
+	// unseenWrite is how long another process may act without knowing of a write.
+	unseenWrite = MaxReadLag + callsInFlight
 )
+
+// leaderChange is the least time in which another autoscaler takes the lease.
+const leaderChange = 15 * time.Second
 
 // Contact says since when one autoscaler has been calling this process, and when
 // it last did. Both are zero if none has.
@@ -20,59 +29,59 @@ type Contact struct{ Since, Last time.Time }
 
 // writeHistory is what our earlier writes mean for the next.
 type writeHistory struct {
+	// inFlight counts the writes to the group's size that have had no answer yet.
+	inFlight int
 	// settleAt is the latest that AWS may apply a write which it did not answer.
 	settleAt time.Time
-	// mustResend says that AWS's desired capacity may not be what we believe, and
-	// has to be written.
-	mustResend bool
-	// sets counts the calls to SetDesired, and unfenced the doubtful writes that had no fence.
-	sets, unfenced int
-	// doubtful is set while the call in flight is a doubtful write.
-	doubtful bool
-	// unanswered holds the terminations whose outcome is unknown, by instance.
-	unanswered map[string]unansweredTermination
+	// Desired capacity has to be written while AWS lacks an increase that we have
+	// accepted, or may not have the value that we believe.
+	increasing, mustResend bool
+	// unfenced counts the doubtful writes that had no fence.
+	unfenced int
+	// unanswered holds the instances whose termination may have decremented.
+	unanswered map[string]time.Time
 	// singlyUntil is set after AWS has failed a termination of several instances.
 	singlyUntil time.Time
+	// lowerAt holds a pending decrease back. So does awaitsPauseUntil, while one that
+	// cannot be fenced waits for the safest moment.
+	lowerAt, awaitsPauseUntil time.Time
 }
+
+func (g *Group) calledWithin(d time.Duration) bool { return g.now.Sub(g.contact.Last) <= d }
 
 // contested reports whether another process may have made writes that the last
 // read does not show: the autoscaler has only just come to us, or may have left.
 func (g *Group) contested() bool {
-	unseen := MaxReadLag + callsInFlight
+	unseen := unseenWrite
 	if g.launchMode().Synchronous {
 		unseen += MaxHiddenLaunch
 	}
-	return g.readAt.Sub(g.contact.Since) < unseen || g.readAt.Sub(g.born) < unseen || g.now.Sub(g.contact.Last) > leaderChange
+	return g.readAt.Sub(later(g.contact.Since, g.born)) < unseen || !g.calledWithin(leaderChange)
 }
 
 // unsettled reports whether a write of ours that got no answer may be missing
 // from the last read.
 func (g *Group) unsettled() bool { return g.readAt.Sub(g.writes.settleAt) < MaxReadLag }
 
-// inDoubt reports whether desired capacity may not be what we believe, which
-// makes any write doubtful.
-func (g *Group) inDoubt() bool { return g.contested() || g.unsettled() || g.writes.mustResend }
-
-func (g *Group) writeInFlight() bool {
-	switch g.work.call.(type) {
-	case SetDesired, Terminate:
-		return true
-	}
-	return slices.ContainsFunc(g.launches.active, func(l *launch) bool { return l.count > 0 })
+// inDoubt reports whether desired capacity may not be what we believe, which makes
+// any write doubtful. So does coming long after the autoscaler's last call, since a
+// process that it has moved to allows for no later write.
+func (g *Group) inDoubt() bool {
+	return g.contested() || g.unsettled() || g.writes.mustResend || !g.calledWithin(callsInFlight)
 }
 
-// beginWrite uses up the fresh read and the fence. lowest is the least that
-// desired capacity can be after the write.
-func (g *Group) beginWrite(lowest int) {
-	g.writes.doubtful = g.work.fenced
+// beginWrite uses up the fresh read and the fence for one or more writes to the
+// group's size, and reports whether they are doubtful.
+func (g *Group) beginWrite(count int) (doubtful bool) {
+	doubtful = g.work.fenced
 	g.work.fresh, g.work.fenced = false, false
-	if f := g.fence; f != nil {
-		f.floor = min(f.floor, lowest)
-	}
+	g.writes.inFlight += count
+	return doubtful
 }
 
-// endWrite notes the outcome of one write to the group's size.
+// endWrite notes the outcome of one of them.
 func (g *Group) endWrite(doubtful bool, err error) {
+	g.writes.inFlight--
 	switch awsapi.KindOf(err) {
 	case awsapi.OK:
 		g.work.retryPause = 0
@@ -81,7 +90,14 @@ func (g *Group) endWrite(doubtful bool, err error) {
 	default:
 		return
 	}
-	if g.fence != nil {
-		g.holdAfterWrite(doubtful)
+	f := g.fence
+	if f == nil || !doubtful && !g.unsettled() {
+		return
+	}
+	g.extendHold()
+	if doubtful && !f.protects {
+		g.writes.unfenced++
+		f.since = g.now // Nothing is suspended, so nothing is overdue.
+		g.watch.guardUntil, g.watch.rereadAt = f.holdUntil, time.Time{}
 	}
 }

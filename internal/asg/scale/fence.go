@@ -1,6 +1,8 @@
 package scale
 
 import (
+	"context"
+	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -18,12 +20,9 @@ const FenceTag = "asg-provider/fence-v2"
 
 const (
 	// hold outlasts a hidden launch and then a stale read. It also outlasts two
-	// stale reads: another process writes its nonce because it cannot see our
-	// write, and we must see that nonce before we resume.
-	hold = 2*MaxReadLag + 2*callsInFlight
-	// abandonedAfter is how long one nonce must have stood before its maker is
-	// taken to be gone.
-	abandonedAfter = 2 * time.Minute
+	// stale reads: another process writes its nonce because it cannot see ours,
+	// and we must see that nonce before we resume.
+	hold = 2 * unseenWrite
 	// A fence that has stood for longestFence takes no more lowerings, and a rest
 	// follows it, so that AWS can replace unhealthy instances.
 	longestFence, rest = 3 * time.Minute, 2 * time.Minute
@@ -31,41 +30,30 @@ const (
 	eksRecheck = 30 * time.Second
 )
 
+var errEKSIsBusy = errors.New("EKS is updating or deleting the node group")
+
 // fence keeps AWS from scaling in, by suspending the group's Terminate process,
 // until any surplus that a doubtful write caused can be seen and taken in. If the
 // suspension is not allowed, the same record drives a close watch instead.
 type fence struct {
-	since, raisedAt time.Time
-	holdUntil       time.Time
-	lastWrite       time.Time
-	// tagged and suspended say what we may have to undo, and shown that a read has
-	// shown both. ownerFirst says that the suspension is not ours to lift.
-	tagged, suspended, shown, ownerFirst bool
-	// refused says that the last try at the suspension certainly had no effect.
-	refused bool
+	since, holdUntil time.Time
+	// taggedAt is zero if the tag has never been written. Before usableAt, the process
+	// from which we took the fence may not have seen that, and may lift it.
+	taggedAt, usableAt time.Time
+	// protects says that Terminate is suspended, and suspended that it may be.
+	// ownerFirst says that it is not ours to resume.
+	protects, suspended, ownerFirst bool
 	// Surplus is our doing up to ceiling. Desired capacity below floor is someone
 	// else's choice, which stands.
 	floor, ceiling int
 	// shared is set if another process may have written too, and decremented once
 	// we have ended an instance, which it may have ended as well.
 	shared, decremented bool
-	// resent is set once desired capacity has been written for the fence's end.
-	resent bool
 	// v1 is the header of the earlier format's fence that this one is to lift.
 	v1 string
 }
 
-func ownerFirst(tag string) bool { return strings.HasSuffix(tag, " owner") }
-
-// mustFenceFirst raises the fence ahead of a doubtful write, unless that has just
-// been done or there is no instance to lose.
-func (g *Group) mustFenceFirst(forLowering bool) bool {
-	if g.work.fenced || g.isEmpty() {
-		return false
-	}
-	g.raiseFence(forLowering)
-	return true
-}
+func (g *Group) isProtected() bool { return g.fence != nil && g.fence.protects }
 
 // isEmpty reports whether AWS has lately shown the group with no instance. Any
 // that it has now are then too young to be nodes.
@@ -73,132 +61,137 @@ func (g *Group) isEmpty() bool {
 	return g.size.Filled == 0 && !slices.ContainsFunc(g.read.Instances, capacity.Fills)
 }
 
-// raiseFence writes the tag and the suspension whatever reads show, since they
-// may be too old to show that someone has removed them.
-func (g *Group) raiseFence(forLowering bool) {
-	suspended := g.read.Suspends(awsapi.ProcessTerminate)
-	call := RaiseFence{forLowering: forLowering}
-	if forLowering || !suspended {
-		call.EKSCluster, call.EKSNodegroup = g.read.Tags[awsapi.TagEKSCluster], g.read.Tags[awsapi.TagEKSNodegroup]
-	}
-	switch tag, tagged := g.read.Tags[FenceTag]; {
-	case g.fence != nil && (g.fence.suspended || g.fence.ownerFirst):
-		call.ownerFirst = g.fence.ownerFirst && (suspended || g.readAt.Sub(g.fence.since) < MaxReadLag)
-	case tagged:
-		call.ownerFirst = suspended && ownerFirst(tag)
-	default:
-		call.ownerFirst = suspended && g.readAt.Sub(g.fences.resumedAt) > MaxReadLag
-	}
-	if call.Tag = g.newID() + " provider"; call.ownerFirst {
-		call.Tag = g.newID() + " owner"
-	}
-	g.start(call)
+// mayFence reports whether a doubtful write can go on. None is made behind a fence that
+// another process may lift, and only the process that is being called takes one over early.
+func (g *Group) mayFence() bool {
+	return g.isEmpty() || g.fence != nil && g.reached(g.fence.usableAt) || g.fence == nil && (g.fences.foreign == "" || g.calledWithin(leaderChange))
 }
 
-func (e FenceRaised) applyTo(g *Group) {
-	call := finishCall[RaiseFence](g)
-	if e.EKSIsBusy && call.forLowering {
-		g.log(zap.InfoLevel, "not lowering desired capacity while EKS updates or deletes the node group")
-		g.lowering.notBefore = g.now.Add(eksRecheck)
+// mustFenceFirst raises the fence ahead of a doubtful write, unless that has just
+// been done or there is no instance to lose. If it fails, so do the requests.
+func (g *Group) mustFenceFirst(canWait bool, requests ...*Request) bool {
+	if g.work.fenced || g.isEmpty() {
+		return false
+	}
+	g.raiseFence(canWait, requests...)
+	return true
+}
+
+// raiseFence asks EKS first, which cannot delete a node group during a suspension.
+func (g *Group) raiseFence(canWait bool, requests ...*Request) {
+	cluster, name := g.read.Tags[awsapi.TagEKSCluster], g.read.Tags[awsapi.TagEKSNodegroup]
+	if name == "" || g.fences.foreign != "" || !canWait && g.read.Suspends(awsapi.ProcessTerminate) {
+		g.tagAndSuspend(requests)
 		return
 	}
-	f := g.openFence()
-	f.raisedAt, f.shown, f.ownerFirst = g.now, false, call.ownerFirst
-	g.holdAfterWrite(false)
-	g.extendHold()
-	f.tagged = f.tagged || !e.EKSIsBusy && !awsapi.Refused(e.TagErr)
-	f.suspended = f.suspended || !e.EKSIsBusy && e.SuspendErr == nil
-	f.refused = e.EKSIsBusy || awsapi.Refused(e.SuspendErr)
-	if e.SuspendErr != nil && !awsapi.Refused(e.SuspendErr) {
-		if len(g.requests) > 0 && !g.writes.mustResend {
-			g.retryOrFail(g.requests[0], e.SuspendErr)
-		} else {
-			g.retryLater("raise the fence", e.SuspendErr)
+	var managed awsapi.Nodegroup
+	g.call("", func(ctx context.Context, cloud Cloud, _ string) (err error) {
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		managed, err = cloud.Nodegroup(ctx, cluster, name)
+		return err
+	}, func(error) {
+		switch {
+		case managed.Status != "UPDATING" && managed.Status != "DELETING": // If EKS will not say, nodes matter more.
+			g.tagAndSuspend(requests)
+		case canWait:
+			g.log.Info("not lowering desired capacity while " + errEKSIsBusy.Error())
+			g.writes.lowerAt = g.now.Add(eksRecheck)
+		default:
+			g.openFence(false, false)
+			g.fenceIsUp(errEKSIsBusy)
 		}
-		return
+	})
+}
+
+// tagAndSuspend does both whatever reads show, since they may be too old to show that
+// someone has undone either. Taking over another process's fence stops at the tag.
+func (g *Group) tagAndSuspend(requests []*Request) {
+	takesOver, ownerFirst, tag := g.fences.foreign != "", g.ownerSuspendedFirst(), g.newID()+" provider"
+	if ownerFirst {
+		tag = g.newID() + " owner"
 	}
-	g.work.fenced = true
-	switch {
-	case !g.isProtected():
-		reason := "EKS is updating or deleting the node group"
-		if e.SuspendErr != nil {
-			reason = awsapi.Describe(e.SuspendErr)
+	failed := func(err error) bool {
+		if err == nil || awsapi.Refused(err) {
+			return false
 		}
-		g.log(zap.WarnLevel, "the group is unfenced, so a late launch could cost a node", zap.String("reason", reason))
-	case e.TagErr != nil:
-		g.log(zap.WarnLevel, "cannot record the fence in a tag; a crash now would leave Terminate suspended", zap.String("error", awsapi.Describe(e.TagErr)))
-	default:
-		g.log(zap.InfoLevel, "fence is up")
+		g.reply(err, requests...)
+		g.retryLater("raise the fence", err)
+		return true
+	}
+	g.fences.touchedAt = g.now
+	g.call("tag the fence", func(ctx context.Context, cloud Cloud, name string) error {
+		return cloud.PutTags(ctx, name, map[string]string{FenceTag: tag})
+	}, func(err error) {
+		f := g.openFence(ownerFirst, takesOver)
+		if err == nil {
+			f.taggedAt = g.now
+		}
+		if awsapi.Refused(err) {
+			g.log.Warn("cannot record the fence in a tag; a crash now would leave Terminate suspended", cause(err))
+		} else if f.suspended = true; takesOver { // Our tag may have replaced one that we never saw.
+			f.usableAt = g.now.Add(unseenWrite)
+		}
+		if failed(err) || g.now.Before(f.usableAt) {
+			return
+		}
+		g.call("suspend Terminate", func(ctx context.Context, cloud Cloud, name string) error {
+			return cloud.Suspend(ctx, name, awsapi.ProcessTerminate)
+		}, func(err error) {
+			if f.suspended = f.suspended || !awsapi.Refused(err); !failed(err) && g.fence == f {
+				g.fenceIsUp(err)
+			}
+		})
+	})
+}
+
+func (g *Group) ownerSuspendedFirst() bool {
+	switch tag, tagged := g.read.Tags[FenceTag]; {
+	case !g.read.Suspends(awsapi.ProcessTerminate):
+		return false
+	case g.fence != nil && g.fence.suspended:
+		return g.fence.ownerFirst
+	case tagged:
+		return strings.HasSuffix(tag, " owner")
+	}
+	return g.readAt.Sub(g.fences.resumedAt) > MaxReadLag
+}
+
+// fenceIsUp lets the write go ahead. obstacle is what kept us from suspending, or nil.
+func (g *Group) fenceIsUp(obstacle error) {
+	f := g.fence
+	f.protects = obstacle == nil || (f.protects || f.ownerFirst) && g.read.Suspends(awsapi.ProcessTerminate)
+	if g.work.fenced, g.fences.touchedAt = true, g.now; f.protects {
+		g.log.Info("fence is up")
+	} else {
+		g.log.Warn("the group is unfenced, so a late launch could cost a node", zap.String("reason", awsapi.Describe(obstacle)))
 	}
 }
 
 // openFence returns our fence, made now if there was none. It takes over any other.
-func (g *Group) openFence() *fence {
+func (g *Group) openFence(ownerFirst, takesOver bool) *fence {
 	if g.fence == nil {
 		g.fence = &fence{since: g.now, floor: g.desired.value}
 	}
 	f, others := g.fence, &g.fences
-	if others.foreign != "" {
-		g.log(zap.InfoLevel, "taking over a fence that another process made")
-		f.since, f.tagged, f.suspended = others.foreignSince, true, f.suspended || g.read.Suspends(awsapi.ProcessTerminate)
-		f.share(0)
-		others.foreign = ""
+	if f.ownerFirst = ownerFirst; takesOver || others.foreign != "" {
+		g.log.Info("taking over a fence that another process made")
+		f.since, f.protects = others.foreignSince, g.read.Suspends(awsapi.ProcessTerminate)
+		f.shared, f.floor, others.foreign = true, 0, ""
 	}
 	if old := readFenceV1(g.read.Tags); old != nil {
-		f.v1, f.floor, f.ceiling = old.header, 0, max(f.ceiling, g.size.Units(old.ceiling))
+		f.shared, f.floor, f.v1 = true, 0, old.header
 	}
-	if g.contested() {
-		f.share(1)
+	if f.shared = f.shared || g.contested(); g.writes.mustResend || len(g.launches.active) > 0 {
+		f.ceiling = math.MaxInt32 // Reads cannot be believed meanwhile.
 	}
-	if g.writes.mustResend || len(g.launches.active) > 0 {
-		f.ceiling = math.MaxInt32 // Reads could not be believed meanwhile.
-	}
+	g.extendHold()
 	return f
 }
 
-// share widens the fence to writes that we know nothing of. No process sets a
-// size of zero on a group with instances, so a floor of 1 still spots the owner's.
-func (f *fence) share(floor int) {
-	if f.decremented {
-		floor = 0
-	}
-	f.shared, f.floor, f.ceiling = true, min(f.floor, floor), math.MaxInt32
-}
-
-func (g *Group) holdAfterWrite(doubtful bool) {
-	f := g.fence
-	if f.lastWrite = g.now; g.unsettled() {
-		f.share(0)
-		g.extendHold()
-	}
-	if !doubtful {
-		return
-	}
-	g.extendHold()
-	if !g.isProtected() {
-		g.writes.unfenced++
-		f.since = g.now // Nothing is suspended, so nothing is overdue.
-		g.watch.guardUntil, g.watch.rereadAt = g.fence.holdUntil, time.Time{}
-	}
-}
-
 func (g *Group) extendHold() {
-	g.fence.holdUntil, g.fence.resent = later(g.now, g.writes.settleAt).Add(hold), false
-}
-
-func (g *Group) isProtected() bool {
-	return g.fence != nil && (g.fence.suspended || g.fence.ownerFirst)
-}
-
-// fenceIsAvailable reports whether a write that can wait may use the fence now.
-func (g *Group) fenceIsAvailable() bool {
-	overdue := g.fence != nil && g.fence.suspended && g.now.Sub(g.fence.since) >= longestFence
-	return !overdue && g.reached(g.fences.restUntil) && !g.othersMayLiftFence()
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
+	f := g.fence
+	if f.holdUntil = later(g.now, g.writes.settleAt).Add(hold); g.unsettled() {
+		f.shared, f.floor = true, 0
 	}
-	return b
 }

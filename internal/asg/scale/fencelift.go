@@ -1,100 +1,192 @@
 package scale
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"strings"
 	"time"
 
-	"go.uber.org/zap"
-
-	"github.com/asgprovider/asg-provider/internal/asg/capacity"
+	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 )
 
-// holdEnd counts from our last write of any kind: if the autoscaler has moved,
-// another process cannot see that write yet and needs the fence. A call that has
-// only just come shows that it has not moved.
-func (g *Group) holdEnd() time.Time {
-	f, called := g.fence, g.contact.Last
-	if called.After(later(f.holdUntil, f.lastWrite)) && g.now.Sub(called) < callsInFlight && !g.contested() {
-		return f.holdUntil
+// abandonedAfter is how long one nonce must have stood before its maker is taken to be gone.
+const abandonedAfter = 2 * time.Minute
+
+// fenceHistory is what outlasts any one fence.
+type fenceHistory struct {
+	// foreign is the tag of another process, which has stood since foreignSince.
+	foreign      string
+	foreignSince time.Time
+	// touchedAt is when we last raised or lifted a fence, and resumedAt when our last
+	// suspension ended. Reads may go on showing what was there before.
+	touchedAt, resumedAt time.Time
+	// untaggedSince is set while a suspension may be a fence that had no room for its tag.
+	untaggedSince time.Time
+}
+
+// observeFence follows the tag. When two processes have raised a fence, the one
+// whose nonce stays is the one to finish it.
+func (g *Group) observeFence() {
+	f, others := g.fence, &g.fences
+	tag, tagged := g.read.Tags[FenceTag]
+	ours := f != nil || g.readAt.Sub(others.touchedAt) <= MaxReadLag
+	if ours || tagged || !g.read.Suspends(awsapi.ProcessTerminate) || len(g.read.Tags) < awsapi.MaxTags {
+		others.untaggedSince = time.Time{}
+	} else {
+		others.untaggedSince = cmp.Or(others.untaggedSince, g.now)
 	}
-	return later(f.holdUntil, f.lastWrite.Add(hold))
+	switch {
+	case !tagged || ours && strings.HasPrefix(tag, g.config.Epoch):
+		others.foreign = ""
+	case f != nil && g.readAt.Sub(f.taggedAt) <= MaxReadLag:
+		f.shared, f.floor = true, 0
+	case tag != others.foreign:
+		if others.foreign, others.foreignSince = tag, g.now; f != nil {
+			g.log.Info("another process has taken over the fence")
+			g.fence, g.work.fenced = nil, false
+		}
+	}
+}
+
+// fenceWasRemoved reports whether someone, such as Terraform, may have undone a fence
+// that is still needed.
+func (g *Group) fenceWasRemoved() bool {
+	f := g.fence
+	if !g.isProtected() || !g.now.Before(f.holdUntil) || !g.readAt.After(later(g.fences.touchedAt, f.usableAt)) {
+		return false
+	}
+	_, tagged := g.read.Tags[FenceTag]
+	return !g.read.Suspends(awsapi.ProcessTerminate) || !tagged && !f.taggedAt.IsZero()
+}
+
+func (g *Group) fenceIsAbandoned() bool {
+	if g.fence != nil || g.retired != "" {
+		return false
+	}
+	if others := &g.fences; others.foreign != "" {
+		return g.reached(others.foreignSince.Add(abandonedAfter))
+	}
+	return readFenceV1(g.read.Tags) != nil && g.readAt.Sub(g.fences.touchedAt) > MaxReadLag
+}
+
+func (g *Group) fenceStatus() nodegroup.Fence {
+	switch others := &g.fences; {
+	case g.isProtected():
+		return nodegroup.Fence{State: nodegroup.FenceUp, Since: g.fence.since}
+	case g.fence != nil:
+		return nodegroup.Fence{State: nodegroup.FenceDenied, Since: g.fence.since}
+	case others.foreign != "":
+		return nodegroup.Fence{State: nodegroup.FenceForeign, Since: others.foreignSince}
+	case !others.untaggedSince.IsZero():
+		return nodegroup.Fence{State: nodegroup.FenceUntagged, Since: others.untaggedSince}
+	}
+	return nodegroup.Fence{}
 }
 
 func (g *Group) holdIsOver() bool {
-	return g.fence != nil && len(g.launches.active) == 0 && g.reached(g.holdEnd())
+	return g.fence != nil && len(g.launches.active) == 0 && g.reached(g.fence.holdUntil)
 }
 
 // surplus is the desired capacity that takes in the surplus of our making, or 0.
 func (g *Group) surplus() int {
 	f := g.fence
-	to := min(g.size.Units(g.size.Filled), f.ceiling, g.current.Max)
-	if g.size.Filled <= g.size.Desired || to <= g.desired.value || g.read.Desired < f.floor {
-		return 0
+	floor, ceiling := f.floor, min(f.ceiling, g.current.Max)
+	// No process sets a size of zero on a group with instances, so a floor of 1 still
+	// spots the owner's, unless two decrements for one instance could have led there.
+	if f.shared {
+		if floor, ceiling = min(floor, 1), g.current.Max; f.decremented {
+			floor = 0
+		}
 	}
-	return to
+	if to := min(g.size.Units(g.size.Filled), ceiling); to > g.desired.value && g.read.Desired >= floor {
+		return to
+	}
+	return 0
 }
 
 // unfencedSurplus cannot wait for the end of the hold: AWS scales in within seconds.
 func (g *Group) unfencedSurplus() bool {
-	return g.fence != nil && !g.isProtected() && !g.writeInFlight() && g.now.Before(g.watch.guardUntil) && g.surplus() > 0
+	return g.fence != nil && !g.isProtected() && g.writes.inFlight == 0 && g.now.Before(g.watch.guardUntil) && g.surplus() > 0
 }
 
 func (g *Group) takeInSurplus() {
-	g.setDesired(SetDesired{Desired: max(g.surplus(), g.desired.value), Why: whyTakeIn})
+	g.setDesired(g.surplus(), 0, "raised desired capacity to take in a late launch")
 }
 
 // finishFence takes in surplus, and only then lets AWS scale in again.
 func (g *Group) finishFence() {
 	f := g.fence
-	if g.readAt.Before(g.holdEnd()) {
+	f.shared = f.shared || g.contested() || g.contact.Since.After(f.since)
+	switch surplus := g.surplus(); {
+	case g.readAt.Before(f.holdUntil):
 		g.work.fresh = false
-		return
-	}
-	if g.contested() || g.contact.Since.After(f.since) {
-		f.share(1)
-	}
-	// Our belief hides a surplus if a late write has lowered desired capacity.
-	read := capacity.Measure(g.read)
-	if g.surplus() > 0 || read.Filled > read.Desired && g.read.Desired >= f.floor && g.desired.disputed && !f.resent {
+	case surplus > 0 && g.contested():
+		// Another process may have raised it further, so this write needs a hold of its own.
+		g.desired.change(surplus, g.now)
+		g.writes.mustResend = true
+	case surplus > 0:
 		g.takeInSurplus()
-		return
-	}
-	// Launches by two processes may together have passed the maximum.
-	if g.launchMode().Synchronous && g.size.Filled > g.size.Max && g.size.Desired == g.size.Max && g.size.Max > 0 {
+	case g.desired.disputed && g.read.Desired < g.size.Units(g.size.Filled):
+		f.holdUntil = g.now.Add(rereadStep) // The read is stale, or a late write has made a surplus.
+	case g.launchMode().Synchronous && g.size.Filled > g.size.Max && g.size.Desired == g.size.Max && g.size.Max > 0:
+		// Launches by two processes may together have passed the maximum.
 		g.retryLater("lift the fence", errors.New("the group has more instances than its maximum; raise that, or remove some"))
-		return
+	default:
+		g.lift(f)
 	}
-	// What the read does not show is gone already, and may since be another process's.
-	call := LiftFence{Resume: g.read.Suspends(awsapi.ProcessTerminate) && !f.ownerFirst && (f.suspended || !f.refused)}
-	if old := readFenceV1(g.read.Tags); old != nil && old.header == f.v1 {
-		call.Unprotect, call.DeleteTags = old.protected(g.current), old.keys
-	}
-	if _, tagged := g.read.Tags[FenceTag]; tagged && f.tagged {
-		call.DeleteTags = append(call.DeleteTags, FenceTag)
-	}
-	g.start(call)
 }
 
-func (e FenceLifted) applyTo(g *Group) {
-	call, f := finishCall[LiftFence](g), g.fence
-	g.work.fresh, g.fences.liftedAt = false, g.now
-	if call.Resume {
-		g.fences.resumedAt = g.now
+// lift undoes one part of the fence after another. What the read does not show is
+// gone already, and may since be another process's.
+func (g *Group) lift(f *fence) {
+	step := func(write string, send func(context.Context, Cloud, string) error, done func()) {
+		g.call(write, send, func(err error) {
+			if g.fences.touchedAt = g.now; err == nil {
+				done()
+				return
+			}
+			if awsapi.KindOf(err) == awsapi.Uncertain && f.suspended {
+				// A resume that lands late would undo the next fence.
+				g.writes.lowerAt, g.fences.resumedAt = g.now.Add(maxLateWrite), g.now
+			}
+			g.retryLater("lift the fence", err)
+		})
 	}
-	if call.Resume && !e.Resumed && awsapi.KindOf(e.Err) == awsapi.Uncertain {
-		// A resume that lands late would undo the next fence.
-		g.lowering.notBefore = g.now.Add(maxLateWrite)
+	var keys, protected []string
+	if old := readFenceV1(g.read.Tags); old != nil && old.header == f.v1 {
+		keys, protected = old.keys, old.protected(g.current)
 	}
-	if f != nil && e.Resumed {
-		if f.suspended = false; g.now.Sub(f.since) >= longestFence {
-			g.fences.restUntil = g.now.Add(rest)
-		}
+	if _, tagged := g.read.Tags[FenceTag]; tagged {
+		keys = append(keys, FenceTag)
 	}
-	if e.Err != nil {
-		g.retryLater("lift the fence", e.Err)
-		return
+	lifted := func() {
+		g.fence, g.work.fresh, g.work.retryPause = nil, false, 0
+		g.log.Info("fence is lifted")
 	}
-	g.fence, g.work.retryPause = nil, 0
-	g.log(zap.InfoLevel, "fence is lifted")
+	untag := func() {
+		step("untag the fence", func(ctx context.Context, cloud Cloud, name string) error { return cloud.DeleteTags(ctx, name, keys) }, lifted)
+	}
+	switch {
+	case f.suspended && !f.ownerFirst && g.read.Suspends(awsapi.ProcessTerminate):
+		step("resume Terminate", func(ctx context.Context, cloud Cloud, name string) error {
+			return cloud.Resume(ctx, name, awsapi.ProcessTerminate)
+		}, func() {
+			if f.suspended, f.protects, g.fences.resumedAt = false, false, g.now; g.now.Sub(f.since) >= longestFence {
+				g.writes.lowerAt = g.now.Add(rest)
+			}
+			if g.fence == f {
+				g.lift(f)
+			}
+		})
+	case len(protected) > 0:
+		step("remove scale-in protection", func(ctx context.Context, cloud Cloud, name string) error {
+			return cloud.Unprotect(ctx, name, protected)
+		}, untag)
+	case len(keys) > 0:
+		untag()
+	default:
+		lifted()
+	}
 }

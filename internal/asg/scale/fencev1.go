@@ -19,11 +19,11 @@ const (
 	digestLength = 8
 )
 
-// fenceV1 is read only to be lifted. Its expiry was set by another clock and is ignored.
+// fenceV1 is read only to be lifted. Its expiry was set by another clock, and a
+// takeover has no ceiling, so both are ignored.
 type fenceV1 struct {
-	header  string
-	keys    []string
-	ceiling int
+	header string
+	keys   []string
 	// digests names the instances that the fence protected or, if except is set,
 	// those that their owner had.
 	digests map[string]bool
@@ -38,9 +38,9 @@ func readFenceV1(tags map[string]string) *fenceV1 {
 		return nil
 	}
 	f := &fenceV1{header: header, keys: []string{fenceV1Tag}, digests: map[string]bool{}}
-	var expires, count int
+	var expires, ceiling, count int
 	var list string
-	if _, err := fmt.Sscanf(header, "v1 %d %d %s %d", &expires, &f.ceiling, &list, &count); err != nil {
+	if _, err := fmt.Sscanf(header, "v1 %d %d %s %d", &expires, &ceiling, &list, &count); err != nil {
 		return nil
 	}
 	f.except = list == "except"

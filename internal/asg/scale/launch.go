@@ -1,7 +1,9 @@
 package scale
 
 import (
-	"cmp"
+	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -24,6 +26,8 @@ const (
 	// launchesToTrust must be seen to raise desired capacity before others go
 	// unfenced. AWS does not document what LaunchInstances does to it.
 	launchesToTrust = 5
+	// launchTimeout bounds the repeats of one call.
+	launchTimeout = time.Minute
 )
 
 // launchState is a group's use of LaunchInstances.
@@ -46,11 +50,9 @@ type launch struct {
 	// zone is the node group's, and zones those that have not failed.
 	zone  string
 	zones []string
-	// missing holds the ids of its placeholders.
+	// missing holds the ids of its placeholders, of which a call in flight is for count.
 	missing []string
-	// call is in flight, for count nodes. sets tells whether a SetDesired overlaps it.
-	call        awsapi.LaunchRequest
-	count, sets int
+	count   int
 }
 
 func (g *Group) launchMode() nodegroup.LaunchMode {
@@ -62,152 +64,147 @@ func (g *Group) launchMode() nodegroup.LaunchMode {
 
 // One sighting to the contrary outweighs all others, since someone else's resize
 // can look like a launch's effect.
-func (l *launchState) trusted() bool { return l.seenToRaise >= launchesToTrust && !l.seenNotToRaise }
+func (g *Group) launchesAreTrusted() bool {
+	return g.launches.seenToRaise >= launchesToTrust && !g.launches.seenNotToRaise
+}
 
-// launch starts an increase. Its nodes show as placeholders until AWS answers, so
-// the request can succeed before its deadline however long that takes.
-func (g *Group) launch(r *Request, zone string) {
-	if g.launchIsDoubtful() && g.mustFenceFirst(false) {
-		return
-	}
+func (g *Group) launchIsDoubtful() bool { return !g.launchesAreTrusted() || g.inDoubt() }
+
+func (g *Group) acceptLaunch(r *Request, zone string) {
 	l := &launch{request: r, zone: zone, zones: nodegroup.OpenZones(g.current.Zones, g.caps)}
 	if zone != "" {
 		l.zones = []string{zone}
 	}
 	l.missing = g.addPlaceholders(r.Delta, l.zones, placeholder{Asked: g.now, Synchronous: true})
-	g.launches.active = append(g.launches.active, l)
-	g.dequeue(r)
-	g.effects.Accepted = append(g.effects.Accepted, r)
+	g.launches.active, g.effects.Notify = append(g.launches.active, l), append(g.effects.Notify, r.Accepted)
+	r.Withdrawn(g)
 }
 
-func (g *Group) launchIsDoubtful() bool { return !g.launches.trusted() || g.inDoubt() }
-
-// unstartedLaunch is one whose first call can be made now, or nil.
-func (g *Group) unstartedLaunch() *launch {
+// nextLaunch is one whose next call can be made now, or nil.
+func (g *Group) nextLaunch() *launch {
 	i := slices.IndexFunc(g.launches.active, func(l *launch) bool { return l.count == 0 })
-	if i < 0 || !g.launches.trusted() && g.othersMayLiftFence() {
+	if i < 0 || g.launchIsDoubtful() && !g.mayFence() {
 		return nil
 	}
 	return g.launches.active[i]
 }
 
+// startLaunch asks the emptiest zone for its share of what is missing.
 func (g *Group) startLaunch() {
-	l := g.unstartedLaunch()
-	total := g.size.Desired
+	l, room := g.nextLaunch(), g.size.Max-g.size.Desired-max(0, g.pending)
 	for _, other := range g.launches.active {
-		if other == l || other.count > 0 {
-			total += len(other.missing)
-		}
+		room -= other.count
 	}
-	switch {
-	case total > g.size.Max:
+	if room <= 0 {
 		g.endLaunch(l, failure.New("The group reached its maximum while the launch was waiting.", "", g.now))
-	case !g.launchIsDoubtful() || !g.mustFenceFirst(false):
-		g.beginWrite(g.desired.value)
-		g.callLaunch(l)
+		return
 	}
-}
-
-// callLaunch asks the emptiest zone for its share of what is missing.
-func (g *Group) callLaunch(l *launch) {
+	if g.launchIsDoubtful() && g.mustFenceFirst(false) {
+		return
+	}
 	load := capacity.FilledByZone(g.current)
 	zone := load.Add(l.zones)
-	l.count, l.sets = 1, g.writes.sets
+	l.count = 1
 	for range len(l.missing) - 1 {
-		if load.Add(l.zones) == zone && l.count < awsapi.MaxLaunchBatch {
+		if load.Add(l.zones) == zone && l.count < min(room, awsapi.MaxLaunchBatch) {
 			l.count++
 		}
 	}
-	if _, overlaps := g.work.call.(SetDesired); overlaps {
-		l.sets = -1
-	}
-	l.call = awsapi.LaunchRequest{Group: g.current.Name, Zone: zone, Capacity: g.size.Units(l.count), Token: g.newID()}
-	g.effects.Launches = append(g.effects.Launches, l.call)
+	request := awsapi.LaunchRequest{Group: g.current.Name, Zone: zone, Capacity: g.size.Units(l.count), Token: g.newID()}
+	g.callLaunch(l, request, g.now, g.beginWrite(1), 0)
 }
 
-func (e Launched) applyTo(g *Group) {
-	l := g.launches.active[slices.IndexFunc(g.launches.active, func(l *launch) bool { return l.call.Token == e.Token })]
-	launched, reasons := len(e.Result.Instances), strings.Join(e.Result.Errors, "; ")
-	if e.Err != nil {
-		reasons = awsapi.Describe(e.Err)
+// callLaunch repeats the request, token and all, until its outcome is known. A slow
+// call may be answered with its token alone.
+func (g *Group) callLaunch(l *launch, request awsapi.LaunchRequest, began time.Time, doubtful bool, after time.Duration) {
+	var result awsapi.LaunchResult
+	send := func(ctx context.Context, cloud Cloud, _ string) (err error) {
+		if result, err = cloud.Launch(ctx, request); err == nil && len(result.Instances)+len(result.Errors) == 0 {
+			return errors.New("AWS has not finished launching")
+		}
+		return err
 	}
-	if launched > 0 || e.Err != nil {
-		g.endWrite(!g.launches.trusted() || g.unsettled(), e.Err)
+	g.effects.Calls = append(g.effects.Calls, Call{Write: fmt.Sprint("launch ", request.Capacity, " in ", request.Zone), Send: send, After: after, then: func(err error) {
+		if err != nil && !awsapi.Refused(err) && g.now.Sub(began) <= launchTimeout {
+			g.callLaunch(l, request, began, doubtful, time.Second)
+			return
+		}
+		g.endWrite(doubtful && (err != nil || len(result.Instances) > 0), err)
+		g.observeLaunch(l, request, result, err)
+	}})
+}
+
+func (g *Group) observeLaunch(l *launch, request awsapi.LaunchRequest, result awsapi.LaunchResult, err error) {
+	asked, reasons := l.count, strings.Join(result.Errors, "; ")
+	if err != nil {
+		reasons = awsapi.Describe(err)
 	}
-	if launched > 0 {
-		g.applyLaunch(l, e.Result.Instances)
-	} else if rulesOutLaunch(e.Err, reasons) && len(l.missing) == l.request.Delta {
+	if l.count = 0; len(result.Instances) > 0 {
+		g.applyLaunch(l, request, result.Instances)
+	} else if rulesOutLaunch(err, reasons) && len(l.missing) == l.request.Delta {
 		// The request starts again, and finds the ordinary path.
 		g.launches.refusal, g.launches.refusedAt = reasons, g.now
-		g.endLaunch(l, nil)
+		g.dropLaunch(l, nil)
 		g.requests = append([]*Request{l.request}, g.requests...)
 		return
 	}
 	var shortage *failure.Failure
-	if launched < l.count {
-		shortage = failure.New(reasons, l.call.Zone, g.now)
+	if len(result.Instances) < asked {
+		shortage = failure.New(reasons, request.Zone, g.now)
 		g.noteFailure(shortage)
-		l.zones = slices.DeleteFunc(l.zones, func(zone string) bool { return zone == l.call.Zone || e.Err != nil || !shortage.Zonal() })
+		l.zones = slices.DeleteFunc(l.zones, func(zone string) bool { return zone == request.Zone || err != nil || !shortage.Zonal() })
 	}
-	g.watch.outcomes = g.watch.outcomes.With(failure.Attempt{Zone: l.call.Zone, Failure: shortage, Time: g.now})
-	switch {
-	case len(l.missing) > 0 && len(l.zones) > 0:
-		g.callLaunch(l)
-		return
-	case len(l.missing) == l.request.Delta:
-		// Success with failed placeholders earns the autoscaler's next loop at once,
-		// which an error would not.
+	g.watch.outcomes = g.watch.outcomes.With(failure.Attempt{Zone: request.Zone, Failure: shortage, Time: g.now})
+	if len(l.missing) == 0 || len(l.zones) == 0 {
 		g.endLaunch(l, shortage)
-	case len(l.missing) > 0:
-		g.launches.caps = append(g.launches.caps, nodegroup.Cap{
-			Zone: l.zone, Reason: nodegroup.PartialLaunch, Message: "its last launch was only partly filled", Until: g.now.Add(shortageMemory),
-		})
-		fallthrough
-	default:
-		g.endLaunch(l, nil)
 	}
-	g.accepted = append(g.accepted, l.request)
 }
 
 // applyLaunch believes that desired capacity has risen by what launched, and
 // arranges to make it so unless that is certain.
-func (g *Group) applyLaunch(l *launch, instances []awsapi.Instance) {
+func (g *Group) applyLaunch(l *launch, request awsapi.LaunchRequest, instances []awsapi.Instance) {
 	from, launched := g.size.Desired, min(len(instances), len(l.missing))
 	filled := l.missing[:launched]
 	g.placeholders.remove(launched, func(open placeholder) bool { return slices.Contains(filled, open.ID) })
-	l.missing = l.missing[launched:]
+	l.missing, g.watch.askedAt = l.missing[launched:], g.now
 	g.instances.add(instances, g.now)
-	g.desired.mayShow(g.desired.value+l.call.Capacity, g.now)
+	g.desired.mayShow(g.desired.value+request.Capacity, g.now)
 	g.desired.change(g.desired.value+g.size.Units(len(instances)), g.now)
-	g.watch.askedAt = g.now
-	if g.fence != nil {
-		g.fence.ceiling += l.call.Capacity // It comes on top of any surplus.
-	}
-
-	plain := len(instances) == l.count && l.sets == g.writes.sets
-	if g.launches.witness = ""; plain && !g.writes.mustResend {
+	whole := g.size.Units(len(instances)) == request.Capacity
+	if g.launches.witness = ""; whole && !g.writes.mustResend {
 		g.launches.witness = instances[0].ID
 	}
-	if !plain || !g.launches.trusted() {
+	if !whole || !g.launchesAreTrusted() {
 		g.writes.mustResend, g.work.fresh = true, false
 	}
 	g.recount()
-	g.log(zap.InfoLevel, "launched instances", zap.Int("from", from), zap.Int("to", g.size.Desired), zap.String("zone", l.call.Zone))
+	g.log.Info("launched instances", zap.Int("from", from), zap.Int("to", g.size.Desired), zap.String("zone", request.Zone))
 }
 
-// endLaunch marks the launch's remaining placeholders as failed, or removes them for nil.
-func (g *Group) endLaunch(l *launch, cause *failure.Failure) {
+// endLaunch answers with success even if nothing launched. Failed placeholders earn the
+// autoscaler's next loop at once, which an error would not.
+func (g *Group) endLaunch(l *launch, shortage *failure.Failure) {
+	if missing := len(l.missing); missing > 0 && missing < l.request.Delta {
+		shortage, g.launches.caps = nil, append(g.launches.caps, nodegroup.Cap{
+			Zone: l.zone, Reason: nodegroup.PartialLaunch, Message: "its last launch was only partly filled", Until: g.now.Add(shortageMemory),
+		})
+	}
+	g.dropLaunch(l, shortage)
+	g.accept(l.request)
+}
+
+// dropLaunch marks the launch's remaining placeholders as failed, or removes them for nil.
+func (g *Group) dropLaunch(l *launch, shortage *failure.Failure) {
 	g.launches.active = slices.DeleteFunc(g.launches.active, func(active *launch) bool { return active == l })
-	missing := make(map[string]bool, len(l.missing))
-	for _, id := range l.missing {
-		missing[id] = true
+	missing := func(open placeholder) bool { return open.Synchronous && slices.Contains(l.missing, open.ID) }
+	if shortage == nil {
+		g.placeholders.remove(len(l.missing), missing)
 	}
 	for i, open := range g.placeholders.open {
-		if missing[open.ID] {
-			g.placeholders.open[i].Failure = cause
+		if missing(open) {
+			g.placeholders.open[i].Failure = shortage
 		}
 	}
-	g.placeholders.remove(len(missing), func(open placeholder) bool { return missing[open.ID] && cause == nil })
 }
 
 // launchRaisedDesired reports whether the fresh read shows the last launch and the
@@ -215,7 +212,7 @@ func (g *Group) endLaunch(l *launch, cause *failure.Failure) {
 func (g *Group) launchRaisedDesired() bool {
 	l := &g.launches
 	witness := l.witness
-	if l.witness = ""; len(l.active) > 0 || !slices.ContainsFunc(g.read.Instances, func(in awsapi.Instance) bool { return in.ID == witness }) {
+	if l.witness = ""; g.writes.increasing || !slices.ContainsFunc(g.read.Instances, func(in awsapi.Instance) bool { return in.ID == witness }) {
 		return false
 	}
 	l.seenNotToRaise = l.seenNotToRaise || g.read.Desired < g.desired.value
@@ -230,5 +227,5 @@ func (g *Group) launchRaisedDesired() bool {
 func rulesOutLaunch(err error, reasons string) bool {
 	code, lower := awsapi.Code(err), strings.ToLower(reasons)
 	return awsapi.KindOf(err) == awsapi.Denied || code == "UnsupportedOperation" || code == "InvalidAction" ||
-		cmp.Or(strings.Contains(lower, "not authorized"), strings.Contains(lower, "unauthorizedoperation"), strings.Contains(lower, "accessdenied"))
+		strings.Contains(lower, "not authorized") || strings.Contains(lower, "unauthorizedoperation") || strings.Contains(lower, "accessdenied")
 }

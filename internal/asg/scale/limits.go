@@ -1,6 +1,8 @@
 package scale
 
 import (
+	"context"
+	"fmt"
 	"time"
 
 	"go.uber.org/zap"
@@ -27,7 +29,7 @@ func (g *Group) wantedLimits() capacity.Limits {
 	if wanted.Max >= g.current.Max {
 		return wanted
 	}
-	if g.fence != nil || g.fences.foreign != "" || g.unsettled() || g.writeInFlight() || !g.reached(g.born.Add(MaxReadLag+callsInFlight)) {
+	if g.fence != nil || g.fences.foreign != "" || g.unsettled() || g.writes.inFlight > 0 || !g.reached(g.born.Add(unseenWrite)) {
 		return capacity.Limits{Min: wanted.Min, Max: g.current.Max}
 	}
 	wanted.Max = min(g.current.Max, max(wanted.Max, g.desired.highest(), g.size.Units(g.size.Filled)))
@@ -40,22 +42,21 @@ func (g *Group) limitsAreDue() bool {
 }
 
 func (g *Group) writeLimits() {
+	from, to := []int{g.current.Min, g.current.Max}, g.wantedLimits()
 	g.work.fresh = false
-	g.start(SetLimits{g.wantedLimits()})
-}
-
-func (e LimitsSet) applyTo(g *Group) {
-	limits := finishCall[SetLimits](g).Limits
-	if g.limits.refused = awsapi.Refused(e.Err); g.limits.refused {
-		g.limits.notBefore = g.now.Add(limitsRetry)
-	}
-	if e.Err != nil {
-		g.retryLater("write size limits", e.Err)
-		return
-	}
-	g.log(zap.InfoLevel, "set size limits", zap.Ints("from", []int{g.current.Min, g.current.Max}), zap.Ints("to", []int{limits.Min, limits.Max}))
-	g.limits.written, g.limits.writtenAt = limits, g.now
-	if g.desired.value < limits.Min {
-		g.desired.change(limits.Min, g.now)
-	}
+	g.call(fmt.Sprint("set limits to ", to.Min, ":", to.Max), func(ctx context.Context, cloud Cloud, name string) error {
+		return cloud.SetLimits(ctx, name, to.Min, to.Max)
+	}, func(err error) {
+		if g.limits.refused = awsapi.Refused(err); g.limits.refused {
+			g.limits.notBefore = g.now.Add(limitsRetry)
+		}
+		if err != nil {
+			g.retryLater("write size limits", err)
+			return
+		}
+		g.log.Info("set size limits", zap.Ints("from", from), zap.Ints("to", []int{to.Min, to.Max}))
+		if g.limits.written, g.limits.writtenAt = to, g.now; g.desired.value < to.Min {
+			g.desired.change(to.Min, g.now)
+		}
+	})
 }

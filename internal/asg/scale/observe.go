@@ -2,6 +2,7 @@ package scale
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"time"
 
@@ -13,48 +14,62 @@ import (
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 )
 
-func (e Listed) applyTo(g *Group) {
-	if e.Began.Before(g.readAt) {
-		return
+// Listed is a poll's view of a group that is to be managed, asked for at began.
+func Listed(read *awsapi.Group, began time.Time) Event {
+	return func(g *Group) {
+		if g.read == nil || g.retired != "" && !began.Before(g.readAt) {
+			g.log.Info("managing group", zap.Int("min", read.Min), zap.Int("max", read.Max), zap.Int("desired", read.Desired))
+			g.retired = ""
+		}
+		g.observe(read, began)
 	}
-	if g.read == nil || g.retired != "" {
-		g.log(zap.InfoLevel, "managing group", zap.Int("min", e.Group.Min), zap.Int("max", e.Group.Max), zap.Int("desired", e.Group.Desired))
-	}
-	g.retired = ""
-	g.observe(e.Group, e.Began)
 }
 
-func (e Reread) applyTo(g *Group) { g.observe(e.Group, e.Began) }
-
-func (e Unlisted) applyTo(g *Group) {
-	g.retire(cmp.Or(e.Reason, "it was deleted or no longer matches discovery"))
+// Reread answers Effects.Reread. It need not come.
+func Reread(read *awsapi.Group, began time.Time) Event {
+	return func(g *Group) { g.observe(read, began) }
 }
 
-func (e ReadDone) applyTo(g *Group) {
-	call := finishCall[Read](g)
-	switch {
-	case e.Err != nil && call.forRequest:
-		g.reply(e.Err, g.requests...)
-	case e.Err != nil:
-		g.retryLater("read the group", e.Err)
-	case e.Group == nil:
-		g.retire("it no longer exists")
-		g.fence = nil
-	default:
-		g.observe(e.Group, e.Began)
-		g.work.fresh = true
-	}
+// Unlisted says that a poll did not select the group.
+func Unlisted(reason string) Event {
+	return func(g *Group) { g.retire(cmp.Or(reason, "it was deleted or no longer matches discovery")) }
+}
+
+// Capped replaces the caps that were set from outside.
+func Capped(caps []nodegroup.Cap) Event { return func(g *Group) { g.caps = caps } }
+
+func (g *Group) readAfresh() {
+	var read *awsapi.Group
+	began := g.now
+	g.call("", func(ctx context.Context, cloud Cloud, name string) (err error) {
+		// A listing can come back empty, so only a second says that the group is gone.
+		if read, err = cloud.GroupNow(ctx, name); read == nil && err == nil {
+			read, err = cloud.GroupNow(ctx, name)
+		}
+		return err
+	}, func(err error) {
+		switch {
+		case err != nil:
+			g.reply(err, g.requests...)
+			g.retryLater("read the group", err)
+		case read == nil:
+			g.retire("it no longer exists")
+			g.fence = nil
+		default:
+			g.observe(read, began)
+			g.work.fresh = true
+		}
+	})
 }
 
 // retire stops all work on the group, except for finishing a fence.
 func (g *Group) retire(reason string) {
 	if g.retired == "" {
-		g.log(zap.InfoLevel, "no longer managing group", zap.String("reason", reason))
+		g.log.Info("no longer managing group", zap.String("reason", reason))
 		g.retired = reason
 	}
-	g.pendingDecrease, g.writes.mustResend = 0, false
+	g.pending, g.writes.increasing, g.writes.mustResend, g.placeholders.open = 0, false, false, nil
 	g.launches.active = slices.DeleteFunc(g.launches.active, func(l *launch) bool { return l.count == 0 })
-	g.placeholders.open = nil
 	g.reply(Errorf(ErrUnknownGroup, "%s is not managed any more: %s", g.read.Name, g.retired), g.requests...)
 }
 
@@ -71,8 +86,12 @@ func (g *Group) observe(read *awsapi.Group, began time.Time) {
 	g.read, g.readAt = read, began
 	g.instances.observe(read, began, g.now)
 	// The read may or may not show a write whose reply has not come.
-	if !g.writeInFlight() && g.desired.observe(read.Desired, began, g.now) {
-		g.pendingDecrease, g.writes.mustResend = 0, false // Someone has since chosen a size, and theirs stands.
+	if g.writes.inFlight == 0 && g.desired.observe(read.Desired, began, g.now) {
+		// Someone has since chosen a size. Theirs stands, unless it falls short of an increase.
+		short := g.size.Desired + g.pending - capacity.Measure(read).Desired
+		if g.pending, g.writes.mustResend = 0, false; g.writes.increasing {
+			g.pending = max(0, short)
+		}
 	}
 	g.observeFence()
 	if reason := g.config.Disowns(read); reason != "" {
@@ -94,7 +113,8 @@ func (g *Group) recount() {
 		g.size.Limits = g.config.Limits.Within(g.size.Limits)
 	}
 	// A launch that lands uses up capacity that was to be given back.
-	g.pendingDecrease = max(0, min(g.pendingDecrease, g.size.Desired-max(g.size.Filled, g.size.Min)))
+	unfilled, room := g.size.Desired-max(g.size.Filled, g.size.Min), g.size.Max-g.size.Desired
+	g.pending = min(max(g.pending, -max(0, unfilled)), max(0, room))
 	g.resizePlaceholders()
 	g.trackPending()
 	if g.fence != nil {
@@ -103,9 +123,7 @@ func (g *Group) recount() {
 }
 
 // target is the size that the autoscaler has asked for, in nodes.
-func (g *Group) target() int {
-	return g.size.Desired - g.pendingDecrease + g.placeholders.synchronous()
-}
+func (g *Group) target() int { return g.size.Desired + g.pending + g.placeholders.synchronous() }
 
 // NodeGroups is what the autoscaler should see as of the last step: nothing, for
 // a group that is not managed any more.
@@ -116,7 +134,7 @@ func (g *Group) NodeGroups() []*nodegroup.NodeGroup {
 	whole := nodegroup.Whole{
 		Group: g.current, Size: g.size, Target: g.target(), Placeholders: g.placeholders.open,
 		PendingSince: g.watch.pendingSince, Mode: g.launchMode(),
-		Status: nodegroup.Status{PendingDecrease: g.pendingDecrease, LastFailure: g.watch.lastFailure, Outcomes: g.watch.outcomes, Fence: g.fenceStatus()},
+		Status: nodegroup.Status{PendingChange: g.pending, LastFailure: g.watch.lastFailure, Outcomes: g.watch.outcomes, Fence: g.fenceStatus()},
 	}
 	if g.config.ZeroOrMax == nil || !g.config.ZeroOrMax(g.current.Name) {
 		whole.Caps = slices.Concat(g.caps, g.launches.caps)

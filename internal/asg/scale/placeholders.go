@@ -70,7 +70,7 @@ func (g *Group) resizePlaceholders() {
 	p.remove(len(p.open), func(open placeholder) bool {
 		return open.Synchronous && open.Failure != nil && g.reached(open.Failure.Time.Add(failedLaunchMemory))
 	})
-	excess := len(p.open) - p.synchronous() - max(0, g.size.Desired-g.pendingDecrease-g.size.Filled)
+	excess := len(p.open) - p.synchronous() - max(0, g.size.Desired+g.pending-g.size.Filled)
 	if excess < 0 {
 		g.addPlaceholders(-excess, g.current.Zones, placeholder{Asked: p.asked})
 		g.watch.askedAt = g.now
@@ -101,7 +101,7 @@ func (g *Group) judgePlaceholders() {
 func (g *Group) noteFailure(f *failure.Failure) {
 	g.watch.lastFailure = f
 	g.watch.failures[f.Reason]++
-	g.log(zap.WarnLevel, "launch failed", zap.String("reason", string(f.Reason)), zap.String("message", f.Message))
+	g.log.Warn("launch failed", zap.String("reason", string(f.Reason)), zap.String("message", f.Message))
 }
 
 // giveUp takes up to limit matching placeholders off the target at once; AWS
@@ -110,10 +110,10 @@ func (g *Group) noteFailure(f *failure.Failure) {
 func (g *Group) giveUp(limit int, matches func(placeholder) bool) (given int) {
 	from := g.target()
 	given = g.placeholders.remove(limit, func(open placeholder) bool { return open.Synchronous && open.Failure != nil && matches(open) })
-	g.pendingDecrease += g.placeholders.remove(limit-given, func(open placeholder) bool { return !open.Synchronous && matches(open) })
+	g.pending -= g.placeholders.remove(limit-given, func(open placeholder) bool { return !open.Synchronous && matches(open) })
 	g.recount()
 	if given = from - g.target(); given > 0 {
-		g.log(zap.InfoLevel, "gave up unfilled capacity", zap.Int("from", from), zap.Int("to", g.target()))
+		g.log.Info("gave up unfilled capacity", zap.Int("from", from), zap.Int("to", g.target()))
 	}
 	return given
 }

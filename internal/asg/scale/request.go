@@ -1,6 +1,8 @@
 package scale
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"go.uber.org/zap"
@@ -8,21 +10,34 @@ import (
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 )
 
-// maxAttempts bounds the tries at one request when AWS's answers are lost.
-const maxAttempts = 3
+// The kinds of refusal. Any other error from a write is AWS's or the context's.
+var (
+	ErrUnknownGroup = errors.New("unknown node group")
+	ErrInvalid      = errors.New("invalid request")
+	ErrRefused      = errors.New("refused")
+	ErrUnavailable  = errors.New("unavailable")
+)
+
+// Errorf explains a refusal of the given kind.
+func Errorf(kind error, format string, args ...any) error {
+	return fmt.Errorf("%w: %s", kind, fmt.Sprintf(format, args...))
+}
 
 // Request is one of the autoscaler's writes: an increase, a decrease, or with
 // no Delta a deletion.
 type Request struct {
 	NodeGroup string
 	Delta     int
-	// Instances and Placeholders are what a deletion names, by id.
+	// Instances and Placeholders are what a deletion names, by id. Instances are
+	// struck off as they end.
 	Instances    map[string]DeleteReason
 	Placeholders map[string]bool
+	// Accepted hears that the request has taken effect for readers, so that its caller
+	// may be told of success if Done is long in coming. Each may be called again.
+	Accepted func()
+	Done     func(error)
 
-	attempts int
-	// write is an increase's first attempt, which a retry must not add to.
-	write *SetDesired
+	failures int
 }
 
 // DeleteReason is why the autoscaler wants an instance gone.
@@ -35,7 +50,8 @@ const (
 	ReportedFailed
 )
 
-func (r *Request) applyTo(g *Group) {
+// Made is the event of the request's arrival.
+func (r *Request) Made(g *Group) {
 	if r.Delta > 0 || len(r.Instances) > 0 {
 		g.requests = append(g.requests, r)
 		return
@@ -51,15 +67,17 @@ func (r *Request) applyTo(g *Group) {
 		// The autoscaler asks for too much as a matter of course, and a refusal
 		// would end its loop.
 		if given := g.giveUp(-r.Delta, func(open placeholder) bool { return n.Covers(open.Zone) }); given < -r.Delta {
-			g.log(zap.InfoLevel, "decrease limited to unfilled capacity above the minimum", zap.Int("asked", -r.Delta), zap.Int("given", given))
+			g.log.Info("decrease limited to unfilled capacity above the minimum", zap.Int("asked", -r.Delta), zap.Int("given", given))
 		}
 		g.accept(r)
 	}
 }
 
-// An abandoned deletion must not go ahead: the autoscaler has untainted its
-// nodes, and pods may be back on them.
-func (e Abandoned) applyTo(g *Group) { g.dequeue(e.Request) }
+// Withdrawn is the event of nobody waiting for the request any more. A deletion must
+// then not go ahead: the autoscaler has untainted its nodes, and pods may be back on them.
+func (r *Request) Withdrawn(g *Group) {
+	g.requests = slices.DeleteFunc(slices.Clone(g.requests), func(waiting *Request) bool { return waiting == r })
+}
 
 // resizable finds the node group that a request names.
 func (g *Group) resizable(id string) (*nodegroup.NodeGroup, error) {
@@ -73,32 +91,22 @@ func (g *Group) resizable(id string) (*nodegroup.NodeGroup, error) {
 	return n, nil
 }
 
-func (g *Group) dequeue(r *Request) {
-	g.requests = slices.DeleteFunc(slices.Clone(g.requests), func(waiting *Request) bool { return waiting == r })
-}
-
 func (g *Group) reply(err error, requests ...*Request) {
 	for _, r := range requests {
-		g.dequeue(r)
-		g.effects.Replies = append(g.effects.Replies, Reply{r, err})
-	}
-}
-
-// retryOrFail leaves the request at its place in the queue, while it has attempts left.
-func (g *Group) retryOrFail(r *Request, err error) {
-	if r.attempts++; r.attempts >= maxAttempts {
-		g.reply(err, r)
+		r.Withdrawn(g)
+		g.effects.Notify = append(g.effects.Notify, func() { r.Done(err) })
 	}
 }
 
 func (g *Group) accept(r *Request) {
-	g.dequeue(r)
-	g.accepted, g.effects.Accepted = append(g.accepted, r), append(g.effects.Accepted, r)
+	r.Withdrawn(g)
+	g.accepted, g.effects.Notify = append(g.accepted, r), append(g.effects.Notify, r.Accepted)
 }
 
-// answerAccepted reports success once there is no write that could follow at once.
+// answerAccepted reports success once AWS has every increase, and there is no
+// other write that could follow at once.
 func (g *Group) answerAccepted() {
-	if following := g.writes.mustResend || g.pendingDecrease > 0; !following || g.work.call == nil && !g.work.awaitsTurn {
+	if following := g.writes.mustResend || g.pending < 0; !g.writes.increasing && (!following || !g.work.underWay()) {
 		g.reply(nil, g.accepted...)
 		g.accepted = nil
 	}

@@ -1,6 +1,8 @@
 package scale
 
 import (
+	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -10,41 +12,20 @@ import (
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 )
 
-// Why desired capacity is set.
-const (
-	whyIncrease = "increased size"
-	whyLower    = "lowered desired capacity"
-	whyTakeIn   = "raised desired capacity to take in a late launch"
-	whyResend   = "confirmed desired capacity"
-)
-
 // pauseWait is how long an unfenced lowering waits for AWS's next failure, which
 // comes about once a minute.
 const pauseWait = 75 * time.Second
 
-// loweringState is what holds a pending decrease back.
-type loweringState struct {
-	notBefore time.Time
-	// awaitsPauseUntil is set while a lowering that cannot be fenced waits for the
-	// safest moment.
-	awaitsPauseUntil time.Time
-}
-
-// increase serves the request at the head of the queue.
+// increase accepts or refuses the request at the head of the queue. Its nodes show
+// as placeholders at once, so it can succeed before its deadline however long the
+// write takes or has to wait.
 func (g *Group) increase() {
 	r := g.requests[0]
 	n, err := g.resizable(r.NodeGroup)
-	if err != nil {
-		g.reply(err, r)
-		return
-	}
 	// Surplus that AWS is made to keep would swallow the increase.
-	nodes := max(g.size.Desired-g.pendingDecrease, g.size.Kept) + r.Delta
-	write := SetDesired{Desired: min(g.size.Units(nodes), g.current.Max), Why: whyIncrease, decrease: g.pendingDecrease, request: r}
+	nodes := max(g.size.Desired+g.pending, g.size.Kept) + r.Delta
 	switch total := nodes + g.placeholders.synchronous(); {
-	case r.write != nil:
-		write = *r.write
-		write.Desired = max(write.Desired, g.desired.value)
+	case err != nil:
 	case g.current.Suspends(awsapi.ProcessLaunch):
 		err = Errorf(ErrRefused, "%s cannot grow while its Launch process is suspended", n.ID)
 	case total > g.size.Max:
@@ -54,62 +35,85 @@ func (g *Group) increase() {
 	case n.Zone != "" && !slices.Contains(g.current.Zones, n.Zone):
 		err = Errorf(ErrRefused, "%s no longer launches in %s", g.current.Name, n.Zone)
 	// A launch adds to desired capacity as it stands, before any pending decrease.
-	case g.launchMode().Synchronous && g.size.Units(total+g.pendingDecrease) <= g.current.Max:
-		g.launch(r, n.Zone)
-		return
+	case g.launchMode().Synchronous && g.size.Units(total-min(0, g.pending)) <= g.current.Max:
+		g.acceptLaunch(r, n.Zone)
 	case n.Zone != "":
 		err = Errorf(ErrUnavailable, "%s is still giving up capacity, and has no room until then", g.current.Name)
-	case nodes <= g.size.Desired && !g.unsettled():
-		g.log(zap.InfoLevel, "increased size with capacity that AWS was still launching", zap.Int("from", g.target()), zap.Int("to", total))
-		g.pendingDecrease, g.placeholders.asked = g.size.Desired-nodes, g.now
-		g.reply(nil, r)
-		return
+	default:
+		g.pending, g.placeholders.asked = nodes-g.size.Desired, g.now
+		// A lowering that got no answer may have given up what the increase counts on.
+		g.writes.increasing = g.writes.increasing || g.pending > 0 || g.unsettled()
+		g.accept(r)
 	}
 	if err != nil {
 		g.reply(err, r)
-		return
 	}
-	// The write is absolute, so it is a decrease if desired capacity is higher than we believe.
-	doubtful := g.inDoubt() || write.Desired < g.desired.highest() || len(g.launches.active) > 0
-	if doubtful && g.mustFenceFirst(false) {
-		return
-	}
-	r.write = &write
-	g.setDesired(write)
+	g.work.retryAt = time.Time{}
 }
 
-// mayLower reports whether the pending decrease can go to AWS now.
-func (g *Group) mayLower() bool {
-	l := &g.lowering
-	if g.pendingDecrease == 0 {
-		l.awaitsPauseUntil = time.Time{}
+// raised is desired capacity with any pending increase. The write is absolute, so it
+// is a decrease if AWS's value is higher than we believe.
+func (g *Group) raised() (desired int, doubtful bool) {
+	if desired = g.desired.value; g.pending > 0 {
+		desired = g.size.Units(g.size.Desired + g.pending)
+	}
+	return desired, g.inDoubt() || desired < g.desired.highest()
+}
+
+// raiseIsDue waits for launches in flight, whose effect the write would undo.
+func (g *Group) raiseIsDue() bool {
+	if !g.writes.increasing && !g.writes.mustResend || g.writes.inFlight > 0 {
 		return false
 	}
+	_, doubtful := g.raised()
+	return !doubtful || g.mayFence()
+}
+
+// raise gives AWS a pending increase or, after a call whose effect on desired
+// capacity is unknown, what we believe.
+func (g *Group) raise() {
+	switch desired, doubtful := g.raised(); {
+	case g.launchRaisedDesired():
+		g.writes.mustResend = false
+	case doubtful && g.mustFenceFirst(false):
+	case g.pending > 0:
+		g.setDesired(desired, g.pending, "increased size")
+	default:
+		g.setDesired(desired, 0, "confirmed desired capacity")
+	}
+}
+
+// lowerIsDue reports whether a pending decrease can go to AWS now.
+func (g *Group) lowerIsDue() bool {
+	w := &g.writes
 	switch {
-	case len(g.launches.active) > 0:
+	case g.pending >= 0:
+		w.awaitsPauseUntil = time.Time{}
+		return false
+	case len(g.launches.active) > 0 || w.increasing:
 		return false
 	case g.isEmpty():
 		return true
-	case !l.awaitsPauseUntil.IsZero() && !g.awsIsPausing() && !g.reached(l.awaitsPauseUntil):
+	case !w.awaitsPauseUntil.IsZero() && !g.awsIsPausing() && !g.reached(w.awaitsPauseUntil):
 		return false
 	}
+	overdue := g.fence != nil && g.fence.suspended && g.now.Sub(g.fence.since) >= longestFence
 	// The fence does not cover pending instances.
-	return g.reached(l.notBefore) && g.fenceIsAvailable() && !slices.ContainsFunc(g.current.Instances, func(instance awsapi.Instance) bool {
+	return !overdue && g.reached(w.lowerAt) && g.mayFence() && !slices.ContainsFunc(g.current.Instances, func(instance awsapi.Instance) bool {
 		return capacity.PhaseOf(instance.State) == capacity.Starting && g.config.HasNode(instance.ID)
 	})
 }
 
-// lower gives AWS the pending decrease. It is always doubtful, because a launch
-// that nothing shows may land after it.
+// lower is always doubtful, because a launch that nothing shows may land after it.
 func (g *Group) lower() {
-	if g.mustFenceFirst(true) {
-		return
+	switch w := &g.writes; {
+	case g.mustFenceFirst(true):
+	case !g.isEmpty() && !g.isProtected() && !g.awsIsPausing() && w.awaitsPauseUntil.IsZero():
+		w.awaitsPauseUntil = g.now.Add(pauseWait)
+	default:
+		w.awaitsPauseUntil = time.Time{}
+		g.setDesired(g.size.Units(g.size.Desired+g.pending), g.pending, "lowered desired capacity")
 	}
-	if l := &g.lowering; !g.isEmpty() && !g.isProtected() && !g.awsIsPausing() && l.awaitsPauseUntil.IsZero() {
-		l.awaitsPauseUntil = g.now.Add(pauseWait)
-		return
-	}
-	g.setDesired(SetDesired{Desired: g.size.Units(g.size.Desired - g.pendingDecrease), Why: whyLower, decrease: g.pendingDecrease})
 }
 
 // awsIsPausing reports whether no better moment for an unfenced lowering will come.
@@ -117,61 +121,32 @@ func (g *Group) awsIsPausing() bool {
 	return g.current.Suspends(awsapi.ProcessLaunch) || g.now.Before(g.watch.deniedUntil) || g.watch.attempts.Pausing(g.current.Zones, g.now)
 }
 
-// resendDesired writes what we believe, after a call whose effect on desired
-// capacity is unknown.
-func (g *Group) resendDesired() {
-	if g.launchRaisedDesired() {
-		g.writes.mustResend = false
-	} else if !g.mustFenceFirst(false) {
-		g.setDesired(SetDesired{Desired: g.desired.value, Why: whyResend})
+// setDesired writes desired capacity, which settles so much of the pending change.
+func (g *Group) setDesired(desired, settles int, why string) {
+	from, sent, doubtful := g.size.Desired, g.now, g.beginWrite(1)
+	if g.fence != nil {
+		g.fence.floor = min(g.fence.floor, desired)
 	}
-}
-
-func (g *Group) setDesired(write SetDesired) {
-	write.from, write.sent = g.desired.value, g.now
-	g.beginWrite(write.Desired)
-	g.writes.sets++
-	g.start(write)
-}
-
-func (e DesiredSet) applyTo(g *Group) {
-	write := finishCall[SetDesired](g)
-	g.endWrite(g.writes.doubtful, e.Err)
-	switch uncertain := awsapi.KindOf(e.Err) == awsapi.Uncertain; {
-	case e.Err == nil:
-		g.applyDesired(write)
-	case write.request != nil && uncertain:
-		g.retryOrFail(write.request, e.Err)
-	case write.request != nil:
-		g.reply(e.Err, write.request)
-	case awsapi.Refused(e.Err) && write.Why != whyTakeIn:
-		g.log(zap.WarnLevel, "AWS refused to set desired capacity", zap.Int("desired", write.Desired), zap.String("error", awsapi.Describe(e.Err)))
-		g.reply(e.Err, g.accepted...)
-		g.accepted, g.pendingDecrease, g.writes.mustResend = nil, max(0, g.pendingDecrease-write.decrease), false
-	default:
-		g.retryLater("set desired capacity", e.Err)
-	}
-}
-
-func (g *Group) applyDesired(write SetDesired) {
-	from := g.size.Desired
-	// A synchronous launch may have been answered meanwhile, and counts on top.
-	launched := g.desired.value - write.from
-	g.desired.mayShow(write.Desired, g.now)
-	g.desired.change(write.Desired+launched, g.now)
-	g.writes.mustResend = launched != 0
-	g.pendingDecrease = max(0, g.pendingDecrease-write.decrease)
-	g.placeholders.asked = write.sent
-	g.recount()
-	g.log(zap.InfoLevel, write.Why, zap.Int("from", from), zap.Int("to", g.size.Desired))
-	switch write.Why {
-	case whyIncrease:
-		g.reply(nil, write.request)
-	case whyLower:
-		g.lowering.awaitsPauseUntil = time.Time{}
-	case whyTakeIn:
-		if g.fence != nil {
-			g.fence.resent = true
+	g.call(fmt.Sprint("set desired capacity to ", desired), func(ctx context.Context, cloud Cloud, name string) error {
+		return cloud.SetDesired(ctx, name, desired)
+	}, func(err error) {
+		if g.endWrite(doubtful, err); awsapi.Refused(err) && (settles != 0 || g.writes.increasing || g.writes.mustResend) {
+			g.log.Warn("AWS refused to set desired capacity", zap.Int("desired", desired), cause(err))
+			g.reply(err, g.accepted...)
+			g.accepted = nil
+		} else if err != nil {
+			g.retryLater("set desired capacity", err)
+			return
 		}
-	}
+		// A launch may have used up part of a decrease meanwhile.
+		if g.pending -= settles; settles < 0 {
+			g.pending = min(0, g.pending)
+		}
+		if g.writes.increasing, g.writes.mustResend = false, false; err == nil {
+			g.desired.change(desired, g.now)
+			g.placeholders.asked = sent
+			g.recount()
+			g.log.Info(why, zap.Int("from", from), zap.Int("to", g.size.Desired))
+		}
+	})
 }

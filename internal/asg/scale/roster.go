@@ -71,6 +71,14 @@ func (r *roster) add(instances []awsapi.Instance, at time.Time) {
 	}
 }
 
+// end notes that we have ended the instances.
+func (r *roster) end(ids []string, now time.Time) {
+	for _, id := range ids {
+		r.ending[id] = now
+	}
+	r.markEnds()
+}
+
 // markEnds shows the instances that we know to be ending as such.
 func (r *roster) markEnds() {
 	if !slices.ContainsFunc(r.listed, r.endIsHidden) {

@@ -1,6 +1,7 @@
 package scale
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -55,7 +56,12 @@ func (g *Group) planWatch() {
 		if oldest := g.placeholders.open; len(oldest) > 0 && oldest[0].Asked.Before(since) {
 			since = later(oldest[0].Asked, g.now.Add(-failure.Memory/2))
 		}
-		w.activitiesAt, w.listing, g.effects.ActivitiesSince = g.now, true, since
+		var listed []awsapi.Activity
+		w.activitiesAt, w.listing = g.now, true
+		g.effects.Calls = append(g.effects.Calls, Call{Watch: true, Send: func(ctx context.Context, cloud Cloud, name string) (err error) {
+			listed, err = cloud.Activities(ctx, name, since)
+			return err
+		}, then: func(err error) { g.observeActivities(listed, err) }})
 	}
 	if readStep > 0 && g.reached(w.rereadAt.Add(readStep)) {
 		w.rereadAt, g.effects.Reread = g.now, true
@@ -74,7 +80,7 @@ func (g *Group) watchSteps() (activities, read time.Duration) {
 		activities, read = eagerStep, rereadStep
 	case (awaited || g.size.Starting > 0) && sinceAsked < closeFor:
 		activities, read = closeStep, rereadStep
-	case !g.lowering.awaitsPauseUntil.IsZero():
+	case !g.writes.awaitsPauseUntil.IsZero():
 		activities = closeStep
 	case len(p.open) > p.synchronous():
 		activities = slowStep
@@ -87,17 +93,17 @@ func (g *Group) watchSteps() (activities, read time.Duration) {
 	return activities, read
 }
 
-func (e ActivitiesRead) applyTo(g *Group) {
+func (g *Group) observeActivities(listed []awsapi.Activity, err error) {
 	w := &g.watch
-	if w.listing = false; awsapi.KindOf(e.Err) == awsapi.Denied {
+	if w.listing = false; awsapi.KindOf(err) == awsapi.Denied {
 		w.deniedUntil = g.now.Add(deniedFor)
-	} else if e.Err != nil {
+	} else if err != nil {
 		w.activitiesAt = g.now.Add(rereadStep)
 	}
 	// A launch's activity may show before its instance does, and a placeholder
 	// that has been filled must not be reported as failed.
 	var launched []awsapi.Instance
-	news := w.attempts.Observe(e.Activities, g.now)
+	news := w.attempts.Observe(listed, g.now)
 	w.outcomes = w.outcomes.With(news...)
 	for _, attempt := range news {
 		if attempt.Instance == "" {
@@ -138,7 +144,7 @@ func (g *Group) trackPending() {
 			since = g.now
 		}
 		if stuckAt := since.Add(g.config.StuckAfter); stuckAt.After(w.stuckLogged) && !stuckAt.After(g.now) {
-			g.log(zap.WarnLevel, "instance is stuck launching; check the group's launch lifecycle hooks",
+			g.log.Warn("instance is stuck launching; check the group's launch lifecycle hooks",
 				zap.String("instance", instance.ID), zap.String("state", instance.State), zap.Duration("waited", g.now.Sub(since).Round(time.Second)))
 		}
 		pending[instance.ID] = since
