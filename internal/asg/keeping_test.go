@@ -13,6 +13,7 @@ import (
 	"github.com/asgprovider/asg-provider/internal/awssim"
 	"github.com/asgprovider/asg-provider/internal/awssim/simtest"
 	"github.com/asgprovider/asg-provider/internal/server/servertest"
+	pb "github.com/asgprovider/asg-provider/proto/externalgrpc"
 )
 
 // inEverySuspension runs a test under each reading of termination by id while
@@ -330,4 +331,20 @@ func TestTheOwnersSettingsOutlastTheFence(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestANewProcessDoesNotTakeAnUnlistedInstanceForGone(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.AddLive(awssim.Group{Group: spec{Desired: 1}, Timing: awssim.Brisk()})
+		w.ReadLag(20 * time.Second)
+		established(w)
+		w.OK(w.Increase("g", 1))
+		w.Loop(10 * time.Second)
+		node := &pb.Instance{Id: "aws:///us-east-1a/" + w.Sim.Group("g").Instances[1].ID}
+		w.Start()
+		w.Fails(w.Delete("g", node), codes.Unavailable, "too new")
+		w.Loop(time.Minute)
+		w.OK(w.Delete("g", node))
+		w.Sized(1, 1)
+	})
 }

@@ -74,13 +74,7 @@ func (m *Manager) Delete(ctx context.Context, id string, nodes []NodeRef) error 
 			return scale.Errorf(scale.ErrInvalid, "%s belongs to %s, not to %s", instance, owner, id)
 		}
 	}
-	err = m.request(ctx, r)
-	for instance := range owners {
-		if err == nil && m.member(instance) == nil {
-			return scale.Errorf(scale.ErrUnavailable, "%s is so new that AWS does not list it in its group yet", instance)
-		}
-	}
-	return err
+	return m.request(ctx, r)
 }
 
 // SetCaps replaces a group's caps. They show when it returns.

@@ -100,6 +100,8 @@ func (g *Group) plan(plan *deletionPlan, r *Request) error {
 	for _, id := range slices.Sorted(maps.Keys(r.Instances)) {
 		instance, present := plan.listed[id]
 		switch phase, reason := capacity.PhaseOf(instance.State), r.Instances[id]; {
+		case !present && g.contested() && !g.instances.hasEnded(awsapi.Instance{ID: id, State: capacity.StatePending}):
+			return Errorf(ErrUnavailable, "AWS does not list %s, which has gone or is too new to show; try again in a minute", id)
 		case !present || phase == capacity.Leaving:
 			delete(r.Instances, id)
 		case plan.planned[id]:

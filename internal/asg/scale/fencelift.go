@@ -147,7 +147,7 @@ func (g *Group) lift(f *fence) {
 				done()
 				return
 			}
-			if awsapi.KindOf(err) == awsapi.Uncertain && f.suspended {
+			if awsapi.KindOf(err) == awsapi.Uncertain && f.suspended && !f.ownerFirst {
 				// A resume that lands late would undo the next fence.
 				g.writes.lowerAt, g.fences.resumedAt = g.now.Add(maxLateWrite), g.now
 			}

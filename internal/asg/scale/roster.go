@@ -21,7 +21,7 @@ type roster struct {
 	// since is the time of the first read, any of whose instances may have just arrived.
 	since time.Time
 	// These map ids to when we learnt that an instance had arrived, was ending, or
-	// had died while pending.
+	// had died while pending or left the group.
 	arrived, ending, died map[string]time.Time
 }
 
@@ -53,6 +53,8 @@ func (r *roster) observe(read *awsapi.Group, began, now time.Time) {
 			_, missing := known[instance.ID]
 			if _, young := r.arrived[instance.ID]; missing && (young || began.Sub(r.since) <= MaxReadLag) && capacity.Fills(instance) {
 				unseen = append(unseen, instance)
+			} else if missing {
+				r.died[instance.ID] = now
 			}
 		}
 	}
