@@ -229,7 +229,9 @@ func (a API) Terminate(ctx context.Context, name string, ids []string, decrement
 		s.remember(g)
 		g.Desired -= units
 		for _, id := range charged {
-			g.decrements[id]++
+			if g.decrements[id]++; g.decrements[id] > 1 && !suspended {
+				g.repeated = append(g.repeated, id)
+			}
 		}
 		for _, id := range ids {
 			if !suspended || s.settings.WhileSuspended == TerminationWorks || g.instance(id).State != "InService" {

@@ -65,6 +65,8 @@ type group struct {
 	inService    map[string]time.Time
 	// decrements counts how often ending an instance lowered desired capacity.
 	decrements map[string]int
+	// repeated lists the instances that did so again while Terminate was not suspended.
+	repeated []string
 	history    []pastState
 }
 
@@ -177,6 +179,12 @@ func (s *Sim) Victims() []Victim {
 func (s *Sim) Decrements(name string) map[string]int {
 	defer s.enter()()
 	return maps.Clone(s.groups[name].decrements)
+}
+
+// UnfencedRepeats lists the instances that were decremented again while AWS was free to scale in.
+func (s *Sim) UnfencedRepeats(name string) []string {
+	defer s.enter()()
+	return slices.Clone(s.groups[name].repeated)
 }
 
 func cloneGroup(g *awsapi.Group) *awsapi.Group {

@@ -179,9 +179,16 @@ func (h *history) filled() int { return capacity.Measure(h.sim.Group("g")).Fille
 func (h *history) checkEnd() {
 	h.judgeVictims()
 	g := h.sim.Group("g")
-	// A zone's target counts its instances, even a surplus one that must be kept.
-	if target := h.target(); target < g.Desired || target > g.Desired && (!h.config.Mode.Split || target > h.filled()) {
+	// A zone's target counts its instances, even surplus that the owner's suspension keeps.
+	most := g.Desired
+	if h.config.Mode.Split && g.Suspends(awsapi.ProcessTerminate) {
+		most = max(most, h.filled())
+	}
+	if target := h.target(); target < g.Desired || target > most {
 		h.violate("the target is %d but desired capacity is %d", target, g.Desired)
+	}
+	for _, id := range h.sim.UnfencedRepeats("g") {
+		h.violate("%s was decremented again with no fence up", id)
 	}
 	for _, instance := range g.Instances {
 		if instance.Protected != (instance.ID == protectedNode) {

@@ -118,14 +118,7 @@ func (o observed) Launch(ctx context.Context, request awsapi.LaunchRequest) (aws
 }
 
 func (o observed) Terminate(ctx context.Context, group string, ids []string, decrement bool) error {
-	fenced := o.h.beforeWrite().Suspends(awsapi.ProcessTerminate)
-	before := o.h.sim.Decrements(group)
-	err := o.Cloud.Terminate(ctx, group, ids, decrement)
-	o.h.sample()
-	for _, id := range ids {
-		if times := o.h.sim.Decrements(group)[id]; err == nil && decrement && times > max(1, before[id]) && !fenced {
-			o.h.violate("%s was decremented again with no fence up", id)
-		}
-	}
-	return err
+	o.h.beforeWrite()
+	defer o.h.sample()
+	return o.Cloud.Terminate(ctx, group, ids, decrement)
 }
