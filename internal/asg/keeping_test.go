@@ -348,3 +348,19 @@ func TestANewProcessDoesNotTakeAnUnlistedInstanceForGone(t *testing.T) {
 		w.Sized(1, 1)
 	})
 }
+
+func TestAFenceOnAGroupThatLooksEmptyStillCoversEachWrite(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.AddLive(short(4, 1))
+		established(w)
+		w.OK(w.Decrease(-1))
+		w.OK(w.Delete("g", w.Instances("g")...))
+		w.Loop(time.Minute)
+		w.ReadLag(20 * time.Second)
+		landAtNextWrite(w)
+		w.OK(w.Decrease(-2))
+		w.Loop(fenceLife)
+		w.Sized(1, 1)
+		leftAsFound(w)
+	})
+}

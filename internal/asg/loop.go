@@ -3,7 +3,6 @@ package asg
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +14,7 @@ import (
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 	"github.com/asgprovider/asg-provider/internal/asg/scale"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
+	"github.com/asgprovider/asg-provider/internal/panics"
 )
 
 const (
@@ -155,12 +155,10 @@ func (g *group) execute(call scale.Call) error {
 func callAWS(ctx context.Context, timeout time.Duration, request func(context.Context) error) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("internal error: %v", cause)
-		}
-	}()
-	return request(ctx)
+	if fault := panics.Catch(func() { err = request(ctx) }); fault != nil {
+		return fault
+	}
+	return err
 }
 
 func (g *group) publish(listed []*nodegroup.NodeGroup) {

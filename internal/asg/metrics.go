@@ -32,7 +32,7 @@ func (m *Manager) Collector() prometheus.Collector {
 		age:       prometheus.NewDesc("asg_provider_snapshot_age_seconds", "Time since the last successful poll of AWS began. Absent before the first.", nil, nil),
 		instances: perGroup("instances", "Instances by lifecycle state.", "state"),
 		failures:  perGroup("launch_failures_total", "Failed launches that left the group short. A split group counts as one.", "reason"),
-		unfenced:  perGroup("unfenced_writes_total", "Doubtful writes made without the fence; the log says why. A split group counts as one."),
+		unfenced:  perGroup("unfenced_writes_total", "Writes that needed the fence and were made without it; the log says why. A split group counts as one."),
 		gauges: []groupGauge{
 			{perGroup("min_size", "Smallest size advertised, in nodes."), func(n *nodegroup.NodeGroup) int { return n.Min }},
 			{perGroup("max_size", "Largest size advertised, in nodes."), func(n *nodegroup.NodeGroup) int { return n.Max }},

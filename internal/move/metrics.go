@@ -6,7 +6,7 @@ var (
 	stateDesc = prometheus.NewDesc("asg_provider_move_state",
 		"1 for the state of the move out of a group: blocked, idle, done, waiting, launching, draining or backing-off.", []string{"group", "state"}, nil)
 	extraDesc = prometheus.NewDesc("asg_provider_move_extra_nodes",
-		"Nodes that the latest step of the move out of a group has added, until the step has paid for them.", []string{"group"}, nil)
+		"Nodes that the latest step of the move out of a group has added, until the source has shrunk in return.", []string{"group"}, nil)
 )
 
 // Describe implements prometheus.Collector.

@@ -20,9 +20,9 @@ type Placeholder struct {
 	// Asked is the earliest that the node can have been asked for.
 	Asked   time.Time
 	Failure *failure.Failure
-	// Synchronous is set for a node asked of LaunchInstances, which is no part of
-	// desired capacity.
-	Synchronous bool
+	// Launch names the synchronous launch that is to make the node, which is then no
+	// part of desired capacity. It is "" for others.
+	Launch string
 }
 
 // PlaceholderID makes an id; serial must be unique.
@@ -54,9 +54,6 @@ type Node struct {
 	// Failure is set only on Starting nodes that never registered.
 	Failure *failure.Failure
 }
-
-// pendingInstances says when each Starting instance was first seen.
-type pendingInstances = map[string]time.Time
 
 // Nodes lists the instances, padded with placeholders up to the target.
 // registeredAs gives the provider id on an instance's Node, or "" if it has

@@ -38,7 +38,7 @@ type NodeGroup struct {
 	Held bool
 	Status
 
-	pending pendingInstances
+	pending map[string]time.Time
 	// failable is how many nodes may be reported as failed: the autoscaler
 	// deletes those, and one that the minimum keeps would stall its loop.
 	failable int

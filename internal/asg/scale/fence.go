@@ -55,22 +55,25 @@ type fence struct {
 
 func (g *Group) isProtected() bool { return g.fence != nil && g.fence.protects }
 
-// isEmpty reports whether AWS has lately shown the group with no instance. Any
-// that it has now are then too young to be nodes.
-func (g *Group) isEmpty() bool {
-	return g.size.Filled == 0 && !slices.ContainsFunc(g.read.Instances, capacity.Fills)
+// needsNoFence reports whether AWS has lately shown the group with no instance, so that
+// any it has now are too young to be nodes. A fence that is up may be keeping them, though.
+func (g *Group) needsNoFence() bool {
+	return g.fence == nil && g.fences.foreign == "" && g.size.Filled == 0 && !slices.ContainsFunc(g.read.Instances, capacity.Fills)
 }
 
 // mayFence reports whether a doubtful write can go on. None is made behind a fence that
 // another process may lift, and only the process that is being called takes one over early.
 func (g *Group) mayFence() bool {
-	return g.isEmpty() || g.fence != nil && g.reached(g.fence.usableAt) || g.fence == nil && (g.fences.foreign == "" || g.calledWithin(leaderChange))
+	if g.fence != nil {
+		return g.reached(g.fence.usableAt)
+	}
+	return g.fences.foreign == "" || g.calledWithin(leaderChange)
 }
 
 // mustFenceFirst raises the fence ahead of a doubtful write, unless that has just
 // been done or there is no instance to lose. If it fails, so do the requests.
 func (g *Group) mustFenceFirst(canWait bool, requests ...*Request) bool {
-	if g.work.fenced || g.isEmpty() {
+	if g.work.fenced || g.needsNoFence() {
 		return false
 	}
 	g.raiseFence(canWait, requests...)

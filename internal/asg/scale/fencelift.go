@@ -11,8 +11,12 @@ import (
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 )
 
-// abandonedAfter is how long one nonce must have stood before its maker is taken to be gone.
-const abandonedAfter = 2 * time.Minute
+const (
+	// abandonedAfter is how long one nonce must have stood before its maker is taken to be gone.
+	abandonedAfter = 2 * time.Minute
+	// usualReadLag is how long a read that lacks a new fence is taken to be merely stale.
+	usualReadLag = 10 * time.Second
+)
 
 // fenceHistory is what outlasts any one fence.
 type fenceHistory struct {
@@ -54,7 +58,7 @@ func (g *Group) observeFence() {
 // that is still needed.
 func (g *Group) fenceWasRemoved() bool {
 	f := g.fence
-	if !g.isProtected() || !g.now.Before(f.holdUntil) || !g.readAt.After(later(g.fences.touchedAt, f.usableAt)) {
+	if !g.isProtected() || !g.now.Before(f.holdUntil) || !g.readAt.After(later(g.fences.touchedAt.Add(usualReadLag), f.usableAt)) {
 		return false
 	}
 	_, tagged := g.read.Tags[FenceTag]

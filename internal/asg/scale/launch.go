@@ -46,14 +46,16 @@ type launchState struct {
 
 // launch is one increase, which may take several calls. It runs beside other writes.
 type launch struct {
+	id      string
 	request *Request
 	// zone is the node group's, and zones those that have not failed.
 	zone  string
 	zones []string
-	// missing holds the ids of its placeholders, of which a call in flight is for count.
-	missing []string
-	count   int
+	// A call in flight is for count of the nodes that are missing.
+	missing, count int
 }
+
+func (l *launch) owns(open placeholder) bool { return open.Launch == l.id }
 
 func (g *Group) launchMode() nodegroup.LaunchMode {
 	if g.now.Sub(g.launches.refusedAt) > refusalMemory {
@@ -71,11 +73,11 @@ func (g *Group) launchesAreTrusted() bool {
 func (g *Group) launchIsDoubtful() bool { return !g.launchesAreTrusted() || g.inDoubt() }
 
 func (g *Group) acceptLaunch(r *Request, zone string) {
-	l := &launch{request: r, zone: zone, zones: nodegroup.OpenZones(g.current.Zones, g.caps)}
+	l := &launch{id: g.newID(), request: r, missing: r.Delta, zone: zone, zones: nodegroup.OpenZones(g.current.Zones, g.caps)}
 	if zone != "" {
 		l.zones = []string{zone}
 	}
-	l.missing = g.addPlaceholders(r.Delta, l.zones, placeholder{Asked: g.now, Synchronous: true})
+	g.addPlaceholders(r.Delta, l.zones, placeholder{Asked: g.now, Launch: l.id})
 	g.launches.active, g.effects.Notify = append(g.launches.active, l), append(g.effects.Notify, r.Accepted)
 	r.Withdrawn(g)
 }
@@ -105,7 +107,7 @@ func (g *Group) startLaunch() {
 	load := capacity.FilledByZone(g.current)
 	zone := load.Add(l.zones)
 	l.count = 1
-	for range len(l.missing) - 1 {
+	for range l.missing - 1 {
 		if load.Add(l.zones) == zone && l.count < min(room, awsapi.MaxLaunchBatch) {
 			l.count++
 		}
@@ -141,7 +143,7 @@ func (g *Group) observeLaunch(l *launch, request awsapi.LaunchRequest, result aw
 	}
 	if l.count = 0; len(result.Instances) > 0 {
 		g.applyLaunch(l, request, result.Instances)
-	} else if rulesOutLaunch(err, reasons) && len(l.missing) == l.request.Delta {
+	} else if rulesOutLaunch(err, reasons) && l.missing == l.request.Delta {
 		// The request starts again, and finds the ordinary path.
 		g.launches.refusal, g.launches.refusedAt = reasons, g.now
 		g.dropLaunch(l, nil)
@@ -155,7 +157,7 @@ func (g *Group) observeLaunch(l *launch, request awsapi.LaunchRequest, result aw
 		l.zones = slices.DeleteFunc(l.zones, func(zone string) bool { return zone == request.Zone || err != nil || !shortage.Zonal() })
 	}
 	g.watch.outcomes = g.watch.outcomes.With(failure.Attempt{Zone: request.Zone, Failure: shortage, Time: g.now})
-	if len(l.missing) == 0 || len(l.zones) == 0 {
+	if l.missing == 0 || len(l.zones) == 0 {
 		g.endLaunch(l, shortage)
 	}
 }
@@ -163,10 +165,9 @@ func (g *Group) observeLaunch(l *launch, request awsapi.LaunchRequest, result aw
 // applyLaunch believes that desired capacity has risen by what launched, and
 // arranges to make it so unless that is certain.
 func (g *Group) applyLaunch(l *launch, request awsapi.LaunchRequest, instances []awsapi.Instance) {
-	from, launched := g.size.Desired, min(len(instances), len(l.missing))
-	filled := l.missing[:launched]
-	g.placeholders.remove(launched, func(open placeholder) bool { return slices.Contains(filled, open.ID) })
-	l.missing, g.watch.askedAt = l.missing[launched:], g.now
+	from := g.size.Desired
+	g.placeholders.remove(len(instances), l.owns)
+	l.missing, g.watch.askedAt = max(0, l.missing-len(instances)), g.now
 	g.instances.add(instances, g.now)
 	g.desired.mayShow(g.desired.value+request.Capacity, g.now)
 	g.desired.change(g.desired.value+g.size.Units(len(instances)), g.now)
@@ -184,7 +185,7 @@ func (g *Group) applyLaunch(l *launch, request awsapi.LaunchRequest, instances [
 // endLaunch answers with success even if nothing launched. Failed placeholders earn the
 // autoscaler's next loop at once, which an error would not.
 func (g *Group) endLaunch(l *launch, shortage *failure.Failure) {
-	if missing := len(l.missing); missing > 0 && missing < l.request.Delta {
+	if l.missing > 0 && l.missing < l.request.Delta {
 		shortage, g.launches.caps = nil, append(g.launches.caps, nodegroup.Cap{
 			Zone: l.zone, Reason: nodegroup.PartialLaunch, Message: "its last launch was only partly filled", Until: g.now.Add(shortageMemory),
 		})
@@ -196,12 +197,11 @@ func (g *Group) endLaunch(l *launch, shortage *failure.Failure) {
 // dropLaunch marks the launch's remaining placeholders as failed, or removes them for nil.
 func (g *Group) dropLaunch(l *launch, shortage *failure.Failure) {
 	g.launches.active = slices.DeleteFunc(g.launches.active, func(active *launch) bool { return active == l })
-	missing := func(open placeholder) bool { return open.Synchronous && slices.Contains(l.missing, open.ID) }
 	if shortage == nil {
-		g.placeholders.remove(len(l.missing), missing)
+		g.placeholders.remove(l.missing, l.owns)
 	}
 	for i, open := range g.placeholders.open {
-		if missing(open) {
+		if l.owns(open) {
 			g.placeholders.open[i].Failure = shortage
 		}
 	}

@@ -34,7 +34,7 @@ func (p *placeholders) count(matches func(placeholder) bool) (count int) {
 }
 
 func (p *placeholders) synchronous() int {
-	return p.count(func(open placeholder) bool { return open.Synchronous })
+	return p.count(func(open placeholder) bool { return open.Launch != "" })
 }
 
 // remove drops up to limit matching placeholders, oldest first, and counts them.
@@ -50,7 +50,7 @@ func (p *placeholders) remove(limit int, matches func(placeholder) bool) (remove
 }
 
 // addPlaceholders puts each in the zone where AWS would launch next.
-func (g *Group) addPlaceholders(count int, zones []string, like placeholder) (ids []string) {
+func (g *Group) addPlaceholders(count int, zones []string, like placeholder) {
 	load := capacity.FilledByZone(g.current)
 	for _, open := range g.placeholders.open {
 		load[open.Zone]++
@@ -58,9 +58,8 @@ func (g *Group) addPlaceholders(count int, zones []string, like placeholder) (id
 	for range count {
 		like.Zone = load.Add(zones)
 		like.ID = nodegroup.PlaceholderID(g.current.Name, like.Zone, g.newID())
-		g.placeholders.open, ids = append(g.placeholders.open, like), append(ids, like.ID)
+		g.placeholders.open = append(g.placeholders.open, like)
 	}
-	return ids
 }
 
 // resizePlaceholders keeps one for each node of desired capacity that is
@@ -68,15 +67,15 @@ func (g *Group) addPlaceholders(count int, zones []string, like placeholder) (id
 func (g *Group) resizePlaceholders() {
 	p := &g.placeholders
 	p.remove(len(p.open), func(open placeholder) bool {
-		return open.Synchronous && open.Failure != nil && g.reached(open.Failure.Time.Add(failedLaunchMemory))
+		return open.Launch != "" && open.Failure != nil && g.reached(open.Failure.Time.Add(failedLaunchMemory))
 	})
 	excess := len(p.open) - p.synchronous() - max(0, g.size.Desired+g.pending-g.size.Filled)
 	if excess < 0 {
 		g.addPlaceholders(-excess, g.current.Zones, placeholder{Asked: p.asked})
 		g.watch.askedAt = g.now
 	}
-	excess -= p.remove(excess, func(open placeholder) bool { return !open.Synchronous && open.Failure == nil })
-	p.remove(excess, func(open placeholder) bool { return !open.Synchronous })
+	excess -= p.remove(excess, func(open placeholder) bool { return open.Launch == "" && open.Failure == nil })
+	p.remove(excess, func(open placeholder) bool { return open.Launch == "" })
 }
 
 // judgePlaceholders marks those that AWS has failed to fill.
@@ -85,7 +84,7 @@ func (g *Group) judgePlaceholders() {
 	var verdict *failure.Failure
 	for i := range g.placeholders.open {
 		open := &g.placeholders.open[i]
-		if open.Synchronous {
+		if open.Launch != "" {
 			continue
 		}
 		if !open.Asked.Equal(asked) {
@@ -109,8 +108,8 @@ func (g *Group) noteFailure(f *failure.Failure) {
 // the autoscaler's timers for them. A synchronous launch in flight stays.
 func (g *Group) giveUp(limit int, matches func(placeholder) bool) (given int) {
 	from := g.target()
-	given = g.placeholders.remove(limit, func(open placeholder) bool { return open.Synchronous && open.Failure != nil && matches(open) })
-	g.pending -= g.placeholders.remove(limit-given, func(open placeholder) bool { return !open.Synchronous && matches(open) })
+	given = g.placeholders.remove(limit, func(open placeholder) bool { return open.Launch != "" && open.Failure != nil && matches(open) })
+	g.pending -= g.placeholders.remove(limit-given, func(open placeholder) bool { return open.Launch == "" && matches(open) })
 	g.recount()
 	if given = from - g.target(); given > 0 {
 		g.log.Info("gave up unfilled capacity", zap.Int("from", from), zap.Int("to", g.target()))

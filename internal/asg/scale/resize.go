@@ -92,7 +92,7 @@ func (g *Group) lowerIsDue() bool {
 		return false
 	case len(g.launches.active) > 0 || w.increasing:
 		return false
-	case g.isEmpty():
+	case g.needsNoFence():
 		return true
 	case !w.awaitsPauseUntil.IsZero() && !g.awsIsPausing() && !g.reached(w.awaitsPauseUntil):
 		return false
@@ -108,7 +108,7 @@ func (g *Group) lowerIsDue() bool {
 func (g *Group) lower() {
 	switch w := &g.writes; {
 	case g.mustFenceFirst(true):
-	case !g.isEmpty() && !g.isProtected() && !g.awsIsPausing() && w.awaitsPauseUntil.IsZero():
+	case !g.needsNoFence() && !g.isProtected() && !g.awsIsPausing() && w.awaitsPauseUntil.IsZero():
 		w.awaitsPauseUntil = g.now.Add(pauseWait)
 	default:
 		w.awaitsPauseUntil = time.Time{}

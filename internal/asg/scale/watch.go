@@ -73,7 +73,7 @@ func (g *Group) planWatch() {
 // leaves it to the poll.
 func (g *Group) watchSteps() (activities, read time.Duration) {
 	w, p := &g.watch, &g.placeholders
-	awaited := p.count(func(open placeholder) bool { return !open.Synchronous && open.Failure == nil }) > 0
+	awaited := p.count(func(open placeholder) bool { return open.Launch == "" && open.Failure == nil }) > 0
 	switch sinceAsked := g.now.Sub(w.askedAt); {
 	case g.retired != "" || g.size.Held != "" || g.current.Suspends(awsapi.ProcessLaunch):
 	case awaited && sinceAsked < eagerFor:
