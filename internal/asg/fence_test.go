@@ -343,3 +343,32 @@ func TestAnIncreaseShowsAtOnceAndWaitsOutAForeignFence(t *testing.T) {
 		w.Sized(4, 4)
 	})
 }
+
+func TestRemovingTheTagAgainAndAgainKeepsNoFenceUp(t *testing.T) {
+	for _, every := range []time.Duration{10 * time.Second, 30 * time.Second, 45 * time.Second} {
+		t.Run(every.String(), func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.AddLive(short(3, 2))
+				established(w)
+				w.OK(w.Decrease(-1))
+				for range 30 * time.Minute / every {
+					w.Sim.Edit("g", func(g *awssim.Group) { delete(g.Tags, scale.FenceTag) })
+					w.Loop(every)
+				}
+				equal(w, "suspended", fenced(w), false)
+			})
+		})
+	}
+}
+
+func TestARetiredGroupsFenceIsLifted(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.AddLive(short(5, 2))
+		w.Add(spec{Name: "other", Desired: 1})
+		established(w)
+		w.OK(w.Decrease(-1))
+		w.Sim.Edit("g", func(g *awssim.Group) { delete(g.Tags, simtest.EnabledTag) })
+		w.Loop(15 * time.Minute)
+		equal(w, "suspended, tags", [2]any{fenced(w), len(w.Sim.Group("g").Tags)}, [2]any{false, 0})
+	})
+}

@@ -27,6 +27,7 @@ const (
 	launch         = "autoscaling:LaunchInstances"
 	suspend        = "autoscaling:SuspendProcesses"
 	resume         = "autoscaling:ResumeProcesses"
+	deleteTags     = "autoscaling:DeleteTags"
 	putTags        = "autoscaling:CreateOrUpdateTags"
 )
 

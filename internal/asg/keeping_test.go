@@ -364,3 +364,26 @@ func TestAFenceOnAGroupThatLooksEmptyStillCoversEachWrite(t *testing.T) {
 		leftAsFound(w)
 	})
 }
+
+func TestALostBatchOfTerminationsDecrementsOnce(t *testing.T) {
+	for _, count := range []int{1, 2} {
+		for _, policy := range []string{"minimal", "full"} {
+			t.Run(fmt.Sprint(policy, count), func(t *testing.T) {
+				inWorld(t, func(w *world) {
+					w.AddLive(awssim.Group{Group: spec{Desired: 6}, Timing: awssim.Timing{Shutdown: time.Minute}})
+					w.AllowPolicy(policy)
+					w.ReadLag(4 * time.Second)
+					established(w)
+					w.Before(terminate, func() awssim.Fault { return awssim.Fault{After: awssim.Unavailable()} })
+					w.OK(w.Delete("g", w.Instances("g")[:count]...))
+					w.Loop(2 * fenceLife)
+					for id, times := range w.Sim.Decrements("g") {
+						equal(w, "decrements for "+id, times, 1)
+					}
+					w.Sized(6-count, 6-count)
+					equal(w, "victims", w.Sim.Victims(), nil)
+				})
+			})
+		}
+	}
+}

@@ -55,19 +55,24 @@ func (m *Manager) NodeGroups() []*nodegroup.NodeGroup {
 // NodeGroup finds a node group by id, even one that has lately vanished: an
 // error in the middle of the autoscaler's loop would end it for all groups.
 func (m *Manager) NodeGroup(id string) (*nodegroup.NodeGroup, error) {
+	_, n, err := m.find(id)
+	return n, err
+}
+
+func (m *Manager) find(id string) (*group, *nodegroup.NodeGroup, error) {
 	name, _, _ := strings.Cut(id, ":")
 	if g := m.group(name); g != nil {
 		current := g.views.Load()
 		for _, list := range [...][]*nodegroup.NodeGroup{current.listed, current.unlisted} {
 			if found := nodegroup.WithID(list, id); found != nil {
-				return found, nil
+				return g, found, nil
 			}
 		}
 	}
 	if id == "" {
-		return nil, scale.Errorf(scale.ErrInvalid, "the request names no node group")
+		return nil, nil, scale.Errorf(scale.ErrInvalid, "the request names no node group")
 	}
-	return nil, scale.Errorf(scale.ErrUnknownGroup, "%.300q", id)
+	return nil, nil, scale.Errorf(scale.ErrUnknownGroup, "%.300q", id)
 }
 
 // Nodes lists a node group's instances and placeholders.

@@ -97,7 +97,7 @@ func (m *Manager) Tag(name, key, value string) error {
 }
 
 func (m *Manager) request(ctx context.Context, r *scale.Request) error {
-	n, err := m.NodeGroup(r.NodeGroup)
+	g, _, err := m.find(r.NodeGroup)
 	if err != nil {
 		return err
 	}
@@ -108,7 +108,6 @@ func (m *Manager) request(ctx context.Context, r *scale.Request) error {
 	done := make(chan error, 1)
 	var first sync.Once
 	r.Accepted, r.Done = accept, func(err error) { first.Do(func() { done <- err }) }
-	g := m.group(n.Group.Name)
 	machine := g.machine.Load()
 	g.step(machine, r.Made)
 

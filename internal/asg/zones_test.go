@@ -310,3 +310,30 @@ func TestALaunchOnTopOfALateOneCostsNoNode(t *testing.T) {
 		equal(w, "instances that AWS chose to end", w.Sim.Victims(), nil)
 	})
 }
+
+func TestTheOwnersLowerMaximumKeepsNoFenceUp(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.Add(spec{Desired: 3})
+		w.Config.Mode.Synchronous = true
+		established(w)
+		w.OK(w.Increase("g", 1))
+		w.Loop(40 * time.Second)
+		w.Sim.Edit("g", func(g *awssim.Group) { g.Max, g.Desired = 2, 2 })
+		w.Loop(30 * time.Minute)
+		equal(w, "suspended", fenced(w), false)
+	})
+}
+
+func TestSurgeAtTheMaximumKeepsNoFenceUp(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.Add(spec{Desired: 3, Max: 4})
+		w.Config.Mode.Synchronous = true
+		established(w)
+		w.OK(w.Increase("g", 1))
+		w.Sim.Edit("g", func(g *awssim.Group) { g.Surge = 1 })
+		w.Loop(time.Minute)
+		w.Sim.Edit("g", func(g *awssim.Group) { g.Surge = 0 })
+		w.Loop(30 * time.Minute)
+		equal(w, "suspended", fenced(w), false)
+	})
+}

@@ -73,8 +73,8 @@ func StatusOf(p *provider.Provider) Status {
 		if n.Fence.State != "" {
 			group.Fence = &FenceStatus{string(n.Fence.State), n.Fence.Since}
 		}
-		if n.PendingChange != 0 {
-			group.Notes = append(group.Notes, fmt.Sprintf("desired capacity in AWS is still to change by %+d", n.PendingChange))
+		if n.PendingDecrease > 0 {
+			group.Notes = append(group.Notes, fmt.Sprintf("desired capacity in AWS is still to be lowered by %d", n.PendingDecrease))
 		}
 		for _, notice := range n.Notices {
 			group.Notes = append(group.Notes, notice.Message)

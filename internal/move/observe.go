@@ -130,7 +130,7 @@ func sourceOf(zones []*nodegroup.NodeGroup) (s source) {
 func (m *Mover) targetOf(mv *move, n *nodegroup.NodeGroup, s snapshot, busy map[string]bool) target {
 	t := target{
 		id: n.ID, fit: mv.route.targets[n.ID], size: n.Target, open: n.Shortfall(), room: max(0, n.Max-n.Target),
-		failure: mv.refusal, scaledUpAt: m.scaledUpAt[n.ID], busy: busy[n.Group.Name] || n.PendingChange != 0,
+		failure: mv.refusal, scaledUpAt: m.scaledUpAt[n.ID], busy: busy[n.Group.Name] || n.PendingDecrease > 0,
 	}
 	if latest := s.latest[ref(n.ID)]; latest != nil {
 		t.leftover = latest.record.leftover(t.size-t.open, t.scaledUpAt)

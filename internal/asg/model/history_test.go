@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/asgprovider/asg-provider/internal/asg"
 	"github.com/asgprovider/asg-provider/internal/asg/discovery"
+	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 	"github.com/asgprovider/asg-provider/internal/asg/scale"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 	"github.com/asgprovider/asg-provider/internal/awssim"
@@ -193,12 +195,14 @@ func (h *history) settle() {
 	for quiet, end := 0, time.Now().Add(20*time.Minute); quiet < 4 && time.Now().Before(end); time.Sleep(25 * time.Second) {
 		quiet++
 		for _, r := range h.replicas {
-			if n := r.NodeGroups()[0]; n.Fence.State != "" || n.PendingChange != 0 {
+			if n := r.NodeGroups()[0]; n.Fence.State != "" || n.PendingDecrease > 0 || slices.ContainsFunc(n.Placeholders, isUnasked) {
 				quiet = 0
 			}
 		}
 	}
 }
+
+func isUnasked(p nodegroup.Placeholder) bool { return p.Increase != "" && p.Failure == nil }
 
 func (h *history) note(format string, args ...any) { h.log.Sugar().Infof("> "+format, args...) }
 

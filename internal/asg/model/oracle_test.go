@@ -130,7 +130,7 @@ func (h *history) increaseAlone(delta int) {
 				break
 			}
 		}
-		asked, wanted := max(h.highestWrite, g.Desired), min(from+min(0, n.PendingChange)+delta, g.Max)
+		asked, wanted := max(h.highestWrite, g.Desired), min(from-n.PendingDecrease+delta, g.Max)
 		h.mu.Unlock()
 		if asked >= wanted {
 			return

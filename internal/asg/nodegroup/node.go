@@ -20,9 +20,9 @@ type Placeholder struct {
 	// Asked is the earliest that the node can have been asked for.
 	Asked   time.Time
 	Failure *failure.Failure
-	// Launch names the synchronous launch that is to make the node, which is then no
-	// part of desired capacity. It is "" for others.
-	Launch string
+	// Increase names the increase that AWS has yet to take, or has failed. The node is
+	// then no part of desired capacity. It is "" for others.
+	Increase string
 }
 
 // PlaceholderID makes an id; serial must be unique.

@@ -46,8 +46,8 @@ type NodeGroup struct {
 
 // Status is what the scaling rules have to tell an operator about a group.
 type Status struct {
-	// PendingChange is how many nodes more, or fewer, were asked for than AWS has been told.
-	PendingChange int
+	// PendingDecrease is how many nodes were given up that AWS still wants.
+	PendingDecrease int
 	// LastFailure is the latest failed launch that left the group short, or nil.
 	LastFailure *failure.Failure
 	Outcomes    failure.Outcomes

@@ -43,7 +43,7 @@ type deletionPlan struct {
 // deleteInstances serves all waiting deletions with one round of calls.
 func (g *Group) deleteInstances() {
 	forget(g.writes.unanswered, g.now.Add(-endMemory))
-	target := g.size.Desired + min(0, g.pending)
+	target := g.size.Desired - g.pendingDecrease
 	plan := deletionPlan{listed: byID(g.current.Instances), planned: map[string]bool{}, surplus: max(0, g.size.Kept-target), room: max(0, target-g.size.Min)}
 	var waiting []*Request
 	for _, r := range g.requests {
@@ -64,7 +64,7 @@ func (g *Group) deleteInstances() {
 		g.reply(Errorf(ErrUnavailable, "another process may still be finishing its fence on %s; try again in a minute", g.current.Name), waiting...)
 		return
 	}
-	if len(waiting) == 0 || doubtful && g.mustFenceFirst(false, waiting...) {
+	if len(waiting) == 0 || doubtful && g.mustFenceFirst(false, func(err error) { g.reply(err, waiting...) }) {
 		return
 	}
 	if f, lowers := g.fence, len(plan.ids[decrement]); f != nil && lowers > 0 {
@@ -172,14 +172,16 @@ func (g *Group) failTermination(ids []string, kind termination, err error, waiti
 	outcome, alone := awsapi.KindOf(err), len(ids) == 1
 	if outcome == awsapi.Uncertain {
 		g.log.Warn("no clear answer to a termination", zap.Strings("instances", ids), cause(err))
+		for _, id := range ids {
+			if kind == decrement {
+				g.writes.unanswered[id] = g.now
+			}
+		}
 	}
 	// An endpoint that does not know batches may answer with any error, having done nothing.
 	if !alone && outcome != awsapi.Throttled {
 		g.writes.singlyUntil = g.now.Add(batchMemory)
 		return
-	}
-	if outcome == awsapi.Uncertain && kind == decrement {
-		g.writes.unanswered[ids[0]] = g.now
 	}
 	for _, r := range waiting {
 		if slices.ContainsFunc(ids, func(id string) bool { _, named := r.Instances[id]; return named }) {

@@ -33,9 +33,9 @@ type writeHistory struct {
 	inFlight int
 	// settleAt is the latest that AWS may apply a write which it did not answer.
 	settleAt time.Time
-	// Desired capacity has to be written while AWS lacks an increase that we have
-	// accepted, or may not have the value that we believe.
-	increasing, mustResend bool
+	// mustResend says that AWS's desired capacity may not be what we believe, and
+	// has to be written.
+	mustResend bool
 	// unfenced counts the doubtful writes that had no fence.
 	unfenced int
 	// unanswered holds the instances whose termination may have decremented.
@@ -95,6 +95,7 @@ func (g *Group) endWrite(doubtful bool, err error) {
 		return
 	}
 	g.extendHold()
+	f.neededUntil = f.holdUntil
 	if doubtful && !f.protects {
 		g.writes.unfenced++
 		f.since = g.now // Nothing is suspended, so nothing is overdue.

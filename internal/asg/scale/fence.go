@@ -36,10 +36,12 @@ var errEKSIsBusy = errors.New("EKS is updating or deleting the node group")
 // until any surplus that a doubtful write caused can be seen and taken in. If the
 // suspension is not allowed, the same record drives a close watch instead.
 type fence struct {
-	since, holdUntil time.Time
-	// taggedAt is zero if the tag has never been written. Before usableAt, the process
-	// from which we took the fence may not have seen that, and may lift it.
+	// The last write needs it until neededUntil. Putting it back can extend the hold past that.
+	since, neededUntil, holdUntil time.Time
+	// Before usableAt, the process from which we took the fence may not have seen our
+	// tag, and may lift it. untaggable says that AWS refuses the tag.
 	taggedAt, usableAt time.Time
+	untaggable         bool
 	// protects says that Terminate is suspended, and suspended that it may be.
 	// ownerFirst says that it is not ours to resume.
 	protects, suspended, ownerFirst bool
@@ -71,20 +73,20 @@ func (g *Group) mayFence() bool {
 }
 
 // mustFenceFirst raises the fence ahead of a doubtful write, unless that has just
-// been done or there is no instance to lose. If it fails, so do the requests.
-func (g *Group) mustFenceFirst(canWait bool, requests ...*Request) bool {
+// been done or there is no instance to lose. failed may be nil.
+func (g *Group) mustFenceFirst(canWait bool, failed func(error)) bool {
 	if g.work.fenced || g.needsNoFence() {
 		return false
 	}
-	g.raiseFence(canWait, requests...)
+	g.raiseFence(canWait, failed)
 	return true
 }
 
 // raiseFence asks EKS first, which cannot delete a node group during a suspension.
-func (g *Group) raiseFence(canWait bool, requests ...*Request) {
+func (g *Group) raiseFence(canWait bool, failed func(error)) {
 	cluster, name := g.read.Tags[awsapi.TagEKSCluster], g.read.Tags[awsapi.TagEKSNodegroup]
 	if name == "" || g.fences.foreign != "" || !canWait && g.read.Suspends(awsapi.ProcessTerminate) {
-		g.tagAndSuspend(requests)
+		g.tagAndSuspend(failed)
 		return
 	}
 	var managed awsapi.Nodegroup
@@ -96,7 +98,7 @@ func (g *Group) raiseFence(canWait bool, requests ...*Request) {
 	}, func(error) {
 		switch {
 		case managed.Status != "UPDATING" && managed.Status != "DELETING": // If EKS will not say, nodes matter more.
-			g.tagAndSuspend(requests)
+			g.tagAndSuspend(failed)
 		case canWait:
 			g.log.Info("not lowering desired capacity while " + errEKSIsBusy.Error())
 			g.writes.lowerAt = g.now.Add(eksRecheck)
@@ -109,39 +111,38 @@ func (g *Group) raiseFence(canWait bool, requests ...*Request) {
 
 // tagAndSuspend does both whatever reads show, since they may be too old to show that
 // someone has undone either. Taking over another process's fence stops at the tag.
-func (g *Group) tagAndSuspend(requests []*Request) {
+func (g *Group) tagAndSuspend(failed func(error)) {
 	takesOver, ownerFirst, tag := g.fences.foreign != "", g.ownerSuspendedFirst(), g.newID()+" provider"
 	if ownerFirst {
 		tag = g.newID() + " owner"
 	}
-	failed := func(err error) bool {
-		if err == nil || awsapi.Refused(err) {
-			return false
-		}
-		g.reply(err, requests...)
-		g.retryLater("raise the fence", err)
-		return true
-	}
+	// A refusal will not pass, so the write goes ahead without what was refused.
+	mayPass := func(err error) bool { return err != nil && !awsapi.Refused(err) }
 	g.fences.touchedAt = g.now
 	g.call("tag the fence", func(ctx context.Context, cloud Cloud, name string) error {
 		return cloud.PutTags(ctx, name, map[string]string{FenceTag: tag})
 	}, func(err error) {
 		f := g.openFence(ownerFirst, takesOver)
-		if err == nil {
-			f.taggedAt = g.now
-		}
-		if awsapi.Refused(err) {
+		wasSuspended := f.suspended || takesOver
+		if f.untaggable = awsapi.Refused(err); f.untaggable {
 			g.log.Warn("cannot record the fence in a tag; a crash now would leave Terminate suspended", cause(err))
-		} else if f.suspended = true; takesOver { // Our tag may have replaced one that we never saw.
+		} else if takesOver {
 			f.usableAt = g.now.Add(unseenWrite)
 		}
-		if failed(err) || g.now.Before(f.usableAt) {
+		// Our tag may have replaced one that we never saw.
+		if f.suspended = wasSuspended || !f.untaggable; mayPass(err) {
+			g.pause("raise the fence", err, failed)
+			return
+		}
+		if f.taggedAt = g.now; g.now.Before(f.usableAt) {
 			return
 		}
 		g.call("suspend Terminate", func(ctx context.Context, cloud Cloud, name string) error {
 			return cloud.Suspend(ctx, name, awsapi.ProcessTerminate)
 		}, func(err error) {
-			if f.suspended = f.suspended || !awsapi.Refused(err); !failed(err) && g.fence == f {
+			if f.suspended = wasSuspended || !awsapi.Refused(err); mayPass(err) {
+				g.pause("raise the fence", err, failed)
+			} else if g.fence == f {
 				g.fenceIsUp(err)
 			}
 		})
@@ -174,7 +175,7 @@ func (g *Group) fenceIsUp(obstacle error) {
 // openFence returns our fence, made now if there was none. It takes over any other.
 func (g *Group) openFence(ownerFirst, takesOver bool) *fence {
 	if g.fence == nil {
-		g.fence = &fence{since: g.now, floor: g.desired.value}
+		g.fence = &fence{since: g.now, neededUntil: g.now.Add(hold), floor: g.desired.value}
 	}
 	f, others := g.fence, &g.fences
 	if f.ownerFirst = ownerFirst; takesOver || others.foreign != "" {
@@ -185,7 +186,7 @@ func (g *Group) openFence(ownerFirst, takesOver bool) *fence {
 	if old := readFenceV1(g.read.Tags); old != nil {
 		f.shared, f.floor, f.v1 = true, 0, old.header
 	}
-	if f.shared = f.shared || g.contested(); g.writes.mustResend || len(g.launches.active) > 0 {
+	if f.shared = f.shared || g.contested(); g.writes.mustResend || g.writes.inFlight > 0 {
 		f.ceiling = math.MaxInt32 // Reads cannot be believed meanwhile.
 	}
 	g.extendHold()

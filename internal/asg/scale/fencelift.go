@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"strings"
 	"time"
 
@@ -44,7 +45,7 @@ func (g *Group) observeFence() {
 	switch {
 	case !tagged || ours && strings.HasPrefix(tag, g.config.Epoch):
 		others.foreign = ""
-	case f != nil && g.readAt.Sub(f.taggedAt) <= MaxReadLag:
+	case f != nil && (f.untaggable || g.readAt.Sub(f.taggedAt) <= MaxReadLag):
 		f.shared, f.floor = true, 0
 	case tag != others.foreign:
 		if others.foreign, others.foreignSince = tag, g.now; f != nil {
@@ -58,11 +59,11 @@ func (g *Group) observeFence() {
 // that is still needed.
 func (g *Group) fenceWasRemoved() bool {
 	f := g.fence
-	if !g.isProtected() || !g.now.Before(f.holdUntil) || !g.readAt.After(later(g.fences.touchedAt.Add(usualReadLag), f.usableAt)) {
+	if !g.isProtected() || !g.now.Before(f.neededUntil) || !g.readAt.After(later(g.fences.touchedAt.Add(usualReadLag), f.usableAt)) {
 		return false
 	}
 	_, tagged := g.read.Tags[FenceTag]
-	return !g.read.Suspends(awsapi.ProcessTerminate) || !tagged && !f.taggedAt.IsZero()
+	return !g.read.Suspends(awsapi.ProcessTerminate) || !tagged && !f.untaggable
 }
 
 func (g *Group) fenceIsAbandoned() bool {
@@ -90,53 +91,57 @@ func (g *Group) fenceStatus() nodegroup.Fence {
 }
 
 func (g *Group) holdIsOver() bool {
-	return g.fence != nil && len(g.launches.active) == 0 && g.reached(g.fence.holdUntil)
+	return g.fence != nil && len(g.increases) == 0 && g.reached(g.fence.holdUntil)
 }
 
-// surplus is the desired capacity that takes in the surplus of our making, or 0.
-func (g *Group) surplus() int {
+// ours is the desired capacity that would keep every instance of our making, or 0 if
+// the owner has lowered it.
+func (g *Group) ours() int {
 	f := g.fence
-	floor, ceiling := f.floor, min(f.ceiling, g.current.Max)
+	floor, ceiling := f.floor, f.ceiling
 	// No process sets a size of zero on a group with instances, so a floor of 1 still
 	// spots the owner's, unless two decrements for one instance could have led there.
 	if f.shared {
-		if floor, ceiling = min(floor, 1), g.current.Max; f.decremented {
+		if floor, ceiling = min(floor, 1), math.MaxInt; f.decremented {
 			floor = 0
 		}
 	}
-	if to := min(g.size.Units(g.size.Filled), ceiling); to > g.desired.value && g.read.Desired >= floor {
-		return to
+	if g.read.Desired < floor {
+		return 0
 	}
-	return 0
+	return min(g.size.Units(g.size.Filled), ceiling)
 }
+
+// takenIn is desired capacity once it has taken in all such surplus that it can.
+func (g *Group) takenIn() int { return max(g.desired.value, min(g.ours(), g.current.Max)) }
 
 // unfencedSurplus cannot wait for the end of the hold: AWS scales in within seconds.
 func (g *Group) unfencedSurplus() bool {
-	return g.fence != nil && !g.isProtected() && g.writes.inFlight == 0 && g.now.Before(g.watch.guardUntil) && g.surplus() > 0
+	return g.fence != nil && !g.isProtected() && g.writes.inFlight == 0 && g.now.Before(g.watch.guardUntil) && g.takenIn() > g.desired.value
 }
 
 func (g *Group) takeInSurplus() {
-	g.setDesired(g.surplus(), 0, "raised desired capacity to take in a late launch")
+	g.setDesired(g.takenIn(), 0, "raised desired capacity to take in a late launch", nil, nil)
 }
 
 // finishFence takes in surplus, and only then lets AWS scale in again.
 func (g *Group) finishFence() {
 	f := g.fence
 	f.shared = f.shared || g.contested() || g.contact.Since.After(f.since)
-	switch surplus := g.surplus(); {
+	switch surplus := g.takenIn() > g.desired.value; {
 	case g.readAt.Before(f.holdUntil):
 		g.work.fresh = false
-	case surplus > 0 && g.contested():
+	case surplus && g.contested():
 		// Another process may have raised it further, so this write needs a hold of its own.
-		g.desired.change(surplus, g.now)
+		g.desired.change(g.takenIn(), g.now)
 		g.writes.mustResend = true
-	case surplus > 0:
+	case surplus:
 		g.takeInSurplus()
 	case g.desired.disputed && g.read.Desired < g.size.Units(g.size.Filled):
 		f.holdUntil = g.now.Add(rereadStep) // The read is stale, or a late write has made a surplus.
-	case g.launchMode().Synchronous && g.size.Filled > g.size.Max && g.size.Desired == g.size.Max && g.size.Max > 0:
-		// Launches by two processes may together have passed the maximum.
-		g.retryLater("lift the fence", errors.New("the group has more instances than its maximum; raise that, or remove some"))
+	case g.launchMode().Synchronous && g.ours() > g.current.Max && g.current.Max > 0:
+		// A launch on top of a late one, or of another process's, may have passed the maximum.
+		g.pause("lift the fence", errors.New("the group has more instances than its maximum; raise that, or remove some"), nil)
 	default:
 		g.lift(f)
 	}
@@ -155,7 +160,7 @@ func (g *Group) lift(f *fence) {
 				// A resume that lands late would undo the next fence.
 				g.writes.lowerAt, g.fences.resumedAt = g.now.Add(maxLateWrite), g.now
 			}
-			g.retryLater("lift the fence", err)
+			g.pause("lift the fence", err, nil)
 		})
 	}
 	var keys, protected []string
@@ -180,7 +185,7 @@ func (g *Group) lift(f *fence) {
 			if f.suspended, f.protects, g.fences.resumedAt = false, false, g.now; g.now.Sub(f.since) >= longestFence {
 				g.writes.lowerAt = g.now.Add(rest)
 			}
-			if g.fence == f {
+			if f.since = g.now; g.fence == f {
 				g.lift(f)
 			}
 		})

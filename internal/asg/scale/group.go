@@ -62,11 +62,11 @@ type Group struct {
 	// retired says why the group is no longer managed, or is "".
 	retired string
 
-	// pending is how many nodes more, or fewer, the autoscaler has asked for than AWS
-	// has been told.
-	pending      int
-	placeholders placeholders
-	caps         []nodegroup.Cap
+	// AWS has not yet been told of increases, nor of the nodes in pendingDecrease.
+	increases       []*increase
+	pendingDecrease int
+	placeholders    placeholders
+	caps            []nodegroup.Cap
 	// requests wait to be served. accepted ones show already, and are answered when
 	// AWS has caught up with them or cannot for now.
 	requests, accepted []*Request
@@ -146,7 +146,7 @@ type Status struct {
 // Status is as of the last step.
 func (g *Group) Status() Status {
 	return Status{
-		Busy:   g.work.underWay() || g.writes.increasing || len(g.launches.active) > 0,
+		Busy:   g.work.underWay() || g.writes.mustResend || len(g.increases) > 0,
 		Fenced: g.fence != nil, Failures: maps.Clone(g.watch.failures), UnfencedWrites: g.writes.unfenced,
 	}
 }

@@ -51,7 +51,7 @@ func (g *Group) writeLimits() {
 			g.limits.notBefore = g.now.Add(limitsRetry)
 		}
 		if err != nil {
-			g.retryLater("write size limits", err)
+			g.pause("write size limits", err, nil)
 			return
 		}
 		g.log.Info("set size limits", zap.Ints("from", from), zap.Ints("to", []int{to.Min, to.Max}))

@@ -51,7 +51,7 @@ func (g *Group) readAfresh() {
 		switch {
 		case err != nil:
 			g.reply(err, g.requests...)
-			g.retryLater("read the group", err)
+			g.pause("read the group", err, nil)
 		case read == nil:
 			g.retire("it no longer exists")
 			g.fence = nil
@@ -68,9 +68,14 @@ func (g *Group) retire(reason string) {
 		g.log.Info("no longer managing group", zap.String("reason", reason))
 		g.retired = reason
 	}
-	g.pending, g.writes.increasing, g.writes.mustResend, g.placeholders.open = 0, false, false, nil
-	g.launches.active = slices.DeleteFunc(g.launches.active, func(l *launch) bool { return l.count == 0 })
-	g.reply(Errorf(ErrUnknownGroup, "%s is not managed any more: %s", g.read.Name, g.retired), g.requests...)
+	err := Errorf(ErrUnknownGroup, "%s is not managed any more: %s", g.read.Name, g.retired)
+	for _, in := range g.increases {
+		if in.launching == 0 {
+			g.endIncrease(in, nil, err)
+		}
+	}
+	g.pendingDecrease, g.writes.mustResend, g.placeholders.open = 0, false, nil
+	g.reply(err, g.requests...)
 }
 
 // observe takes in a read, which may show a state up to MaxReadLag old and so be
@@ -87,11 +92,7 @@ func (g *Group) observe(read *awsapi.Group, began time.Time) {
 	g.instances.observe(read, began, g.now)
 	// The read may or may not show a write whose reply has not come.
 	if g.writes.inFlight == 0 && g.desired.observe(read.Desired, began, g.now) {
-		// Someone has since chosen a size. Theirs stands, unless it falls short of an increase.
-		short := g.size.Desired + g.pending - capacity.Measure(read).Desired
-		if g.pending, g.writes.mustResend = 0, false; g.writes.increasing {
-			g.pending = max(0, short)
-		}
+		g.pendingDecrease, g.writes.mustResend = 0, false // Someone has since chosen a size, and theirs stands.
 	}
 	g.observeFence()
 	if reason := g.config.Disowns(read); reason != "" {
@@ -113,8 +114,7 @@ func (g *Group) recount() {
 		g.size.Limits = g.config.Limits.Within(g.size.Limits)
 	}
 	// A launch that lands uses up capacity that was to be given back.
-	unfilled, room := g.size.Desired-max(g.size.Filled, g.size.Min), g.size.Max-g.size.Desired
-	g.pending = min(max(g.pending, -max(0, unfilled)), max(0, room))
+	g.pendingDecrease = max(0, min(g.pendingDecrease, g.size.Desired-max(g.size.Filled, g.size.Min)))
 	g.resizePlaceholders()
 	g.trackPending()
 	if g.fence != nil {
@@ -123,7 +123,7 @@ func (g *Group) recount() {
 }
 
 // target is the size that the autoscaler has asked for, in nodes.
-func (g *Group) target() int { return g.size.Desired + g.pending + g.placeholders.synchronous() }
+func (g *Group) target() int { return g.size.Desired - g.pendingDecrease + g.placeholders.unasked() }
 
 // NodeGroups is what the autoscaler should see as of the last step: nothing, for
 // a group that is not managed any more.
@@ -134,7 +134,7 @@ func (g *Group) NodeGroups() []*nodegroup.NodeGroup {
 	whole := nodegroup.Whole{
 		Group: g.current, Size: g.size, Target: g.target(), Placeholders: g.placeholders.open,
 		PendingSince: g.watch.pendingSince, Mode: g.launchMode(),
-		Status: nodegroup.Status{PendingChange: g.pending, LastFailure: g.watch.lastFailure, Outcomes: g.watch.outcomes, Fence: g.fenceStatus()},
+		Status: nodegroup.Status{PendingDecrease: g.pendingDecrease, LastFailure: g.watch.lastFailure, Outcomes: g.watch.outcomes, Fence: g.fenceStatus()},
 	}
 	if g.config.ZeroOrMax == nil || !g.config.ZeroOrMax(g.current.Name) {
 		whole.Caps = slices.Concat(g.caps, g.launches.caps)

@@ -11,9 +11,9 @@ import (
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 )
 
-// failedLaunchMemory is how long a failed synchronous launch shows if the
+// failedIncreaseMemory is how long a failed increase shows if the
 // autoscaler does not delete its placeholders.
-const failedLaunchMemory = 5 * time.Minute
+const failedIncreaseMemory = 5 * time.Minute
 
 type placeholder = nodegroup.Placeholder
 
@@ -33,8 +33,9 @@ func (p *placeholders) count(matches func(placeholder) bool) (count int) {
 	return count
 }
 
-func (p *placeholders) synchronous() int {
-	return p.count(func(open placeholder) bool { return open.Launch != "" })
+// unasked counts those that are no part of desired capacity.
+func (p *placeholders) unasked() int {
+	return p.count(func(open placeholder) bool { return open.Increase != "" })
 }
 
 // remove drops up to limit matching placeholders, oldest first, and counts them.
@@ -67,15 +68,15 @@ func (g *Group) addPlaceholders(count int, zones []string, like placeholder) {
 func (g *Group) resizePlaceholders() {
 	p := &g.placeholders
 	p.remove(len(p.open), func(open placeholder) bool {
-		return open.Launch != "" && open.Failure != nil && g.reached(open.Failure.Time.Add(failedLaunchMemory))
+		return open.Increase != "" && open.Failure != nil && g.reached(open.Failure.Time.Add(failedIncreaseMemory))
 	})
-	excess := len(p.open) - p.synchronous() - max(0, g.size.Desired+g.pending-g.size.Filled)
+	excess := len(p.open) - p.unasked() - max(0, g.size.Desired-g.pendingDecrease-g.size.Filled)
 	if excess < 0 {
 		g.addPlaceholders(-excess, g.current.Zones, placeholder{Asked: p.asked})
 		g.watch.askedAt = g.now
 	}
-	excess -= p.remove(excess, func(open placeholder) bool { return open.Launch == "" && open.Failure == nil })
-	p.remove(excess, func(open placeholder) bool { return open.Launch == "" })
+	excess -= p.remove(excess, func(open placeholder) bool { return open.Increase == "" && open.Failure == nil })
+	p.remove(excess, func(open placeholder) bool { return open.Increase == "" })
 }
 
 // judgePlaceholders marks those that AWS has failed to fill.
@@ -84,7 +85,7 @@ func (g *Group) judgePlaceholders() {
 	var verdict *failure.Failure
 	for i := range g.placeholders.open {
 		open := &g.placeholders.open[i]
-		if open.Launch != "" {
+		if open.Increase != "" {
 			continue
 		}
 		if !open.Asked.Equal(asked) {
@@ -105,11 +106,11 @@ func (g *Group) noteFailure(f *failure.Failure) {
 
 // giveUp takes up to limit matching placeholders off the target at once; AWS
 // hears of it later. Those that the minimum keeps get new ids, which restarts
-// the autoscaler's timers for them. A synchronous launch in flight stays.
+// the autoscaler's timers for them. An increase that is under way stays.
 func (g *Group) giveUp(limit int, matches func(placeholder) bool) (given int) {
 	from := g.target()
-	given = g.placeholders.remove(limit, func(open placeholder) bool { return open.Launch != "" && open.Failure != nil && matches(open) })
-	g.pending -= g.placeholders.remove(limit-given, func(open placeholder) bool { return open.Launch == "" && matches(open) })
+	given = g.placeholders.remove(limit, func(open placeholder) bool { return open.Increase != "" && open.Failure != nil && matches(open) })
+	g.pendingDecrease += g.placeholders.remove(limit-given, func(open placeholder) bool { return open.Increase == "" && matches(open) })
 	g.recount()
 	if given = from - g.target(); given > 0 {
 		g.log.Info("gave up unfilled capacity", zap.Int("from", from), zap.Int("to", g.target()))

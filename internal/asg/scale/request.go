@@ -103,10 +103,9 @@ func (g *Group) accept(r *Request) {
 	g.accepted, g.effects.Notify = append(g.accepted, r), append(g.effects.Notify, r.Accepted)
 }
 
-// answerAccepted reports success once AWS has every increase, and there is no
-// other write that could follow at once.
+// answerAccepted reports success once there is no write that could follow at once.
 func (g *Group) answerAccepted() {
-	if following := g.writes.mustResend || g.pending < 0; !g.writes.increasing && (!following || !g.work.underWay()) {
+	if following := g.writes.mustResend || g.pendingDecrease > 0; !following || !g.work.underWay() {
 		g.reply(nil, g.accepted...)
 		g.accepted = nil
 	}

@@ -89,24 +89,26 @@ func (g *Group) advance() {
 // nextWork is the most pressing thing that can be done now, or nil.
 func (g *Group) nextWork() (next func(), background bool) {
 	switch mayRetry := !g.config.ReadOnly && g.reached(g.work.retryAt); {
-	case mayRetry && g.raiseIsDue():
-		return g.raise, false
+	case mayRetry && g.resendIsDue():
+		return g.resend, false
 	case mayRetry && g.unfencedSurplus():
 		return g.takeInSurplus, false
-	case mayRetry && g.nextLaunch() != nil:
-		return g.startLaunch, false
-	case mayRetry && g.holdIsOver():
-		return g.finishFence, len(g.requests) == 0 // Steady requests must not keep a fence up.
+	case mayRetry && g.nextIncrease() != nil:
+		return g.makeIncrease, false
+	case len(g.requests) > 0 && mayRetry && g.holdIsOver():
+		return g.finishFence, false // Steady requests must not keep a fence up.
 	case len(g.requests) > 0 && g.requests[0].Delta > 0:
-		return g.increase, false
+		return g.acceptIncrease, false
 	case len(g.requests) > 0:
 		return g.deleteInstances, false
 	case !mayRetry:
 		return nil, false
 	case g.fenceWasRemoved() || g.fenceIsAbandoned():
-		return func() { g.raiseFence(false) }, true
+		return func() { g.raiseFence(false, nil) }, true
 	case g.lowerIsDue():
 		return g.lower, true
+	case g.holdIsOver():
+		return g.finishFence, true
 	case g.limitsAreDue():
 		return g.writeLimits, true
 	}
@@ -122,10 +124,13 @@ func (g *Group) call(write string, send func(context.Context, Cloud, string) err
 	}})
 }
 
-// retryLater pauses background work after a failure.
-func (g *Group) retryLater(what string, err error) {
+// pause holds work back after a failure, and tells failed unless that is nil.
+func (g *Group) pause(what string, err error, failed func(error)) {
 	w := &g.work
 	w.retryPause = min(max(2*w.retryPause, firstRetry), longestRetry)
 	w.retryAt, w.fresh, w.fenced = g.now.Add(w.retryPause), false, false
-	g.log.Warn("cannot "+what+"; will retry", cause(err))
+	g.log.Warn("cannot "+what, cause(err))
+	if failed != nil {
+		failed(err)
+	}
 }
