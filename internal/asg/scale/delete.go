@@ -67,8 +67,8 @@ func (g *Group) deleteInstances() {
 	if len(waiting) == 0 || doubtful && g.mustFenceFirst(false, func(err error) { g.reply(err, waiting...) }) {
 		return
 	}
-	if f, lowers := g.fence, len(plan.ids[decrement]); f != nil && lowers > 0 {
-		f.floor, f.decremented = f.floor-g.size.Units(lowers), true
+	if g.fence != nil {
+		g.fence.floor -= g.size.Units(len(plan.ids[decrement]))
 	}
 	size := awsapi.MaxTerminateBatch
 	if g.now.Before(g.writes.singlyUntil) {
@@ -178,7 +178,7 @@ func (g *Group) failTermination(ids []string, kind termination, err error, waiti
 			}
 		}
 	}
-	// An endpoint that does not know batches may answer with any error, having done nothing.
+	// One bad instance fails a batch, and so does an endpoint that knows of none.
 	if !alone && outcome != awsapi.Throttled {
 		g.writes.singlyUntil = g.now.Add(batchMemory)
 		return

@@ -48,9 +48,8 @@ type fence struct {
 	// Surplus is our doing up to ceiling. Desired capacity below floor is someone
 	// else's choice, which stands.
 	floor, ceiling int
-	// shared is set if another process may have written too, and decremented once
-	// we have ended an instance, which it may have ended as well.
-	shared, decremented bool
+	// shared is set if another process may have written too.
+	shared bool
 	// v1 is the header of the earlier format's fence that this one is to lift.
 	v1 string
 }

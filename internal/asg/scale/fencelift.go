@@ -102,7 +102,7 @@ func (g *Group) ours() int {
 	// No process sets a size of zero on a group with instances, so a floor of 1 still
 	// spots the owner's, unless two decrements for one instance could have led there.
 	if f.shared {
-		if floor, ceiling = min(floor, 1), math.MaxInt; f.decremented {
+		if floor, ceiling = min(floor, 1), math.MaxInt; len(g.instances.ending) > 0 {
 			floor = 0
 		}
 	}
