@@ -22,8 +22,9 @@ type increase struct {
 	// missing counts its placeholders.
 	missing      int
 	failingSince time.Time
-	// size is what its first write asked for, which a retry must not add to.
-	size int
+	// accepted is the size that it was checked for, and written what its first write
+	// asked for, which a retry must not add to.
+	accepted, written int
 
 	// A synchronous one has launching nodes in flight. zone is the node group's, and
 	// zones are those that have not failed.
@@ -62,7 +63,7 @@ func (g *Group) acceptIncrease() {
 		g.reply(err, r)
 		return
 	}
-	in := &increase{id: g.newID(), request: r, missing: r.Delta, synchronous: synchronous, zone: n.Zone, zones: nodegroup.OpenZones(n.Zones(), g.caps)}
+	in := &increase{id: g.newID(), request: r, missing: r.Delta, accepted: total, synchronous: synchronous, zone: n.Zone, zones: nodegroup.OpenZones(n.Zones(), g.caps)}
 	g.addPlaceholders(r.Delta, in.zones, placeholder{Asked: g.now, Increase: in.id})
 	g.increases, g.effects.Notify, g.work.retryAt = append(g.increases, in), append(g.effects.Notify, r.Accepted), time.Time{}
 	r.Withdrawn(g)
@@ -79,7 +80,7 @@ func (g *Group) nextIncrease() *increase {
 	return nil
 }
 
-func (g *Group) sizeAfter(in *increase) int { return cmp.Or(in.size, g.base()+in.missing) }
+func (g *Group) sizeAfter(in *increase) int { return cmp.Or(in.written, g.base()+in.missing) }
 
 // An ordinary increase is absolute, so it is a decrease if desired capacity is higher than we believe.
 func (g *Group) increaseIsDoubtful(in *increase) bool {
@@ -98,17 +99,16 @@ func (g *Group) makeIncrease() {
 			g.endIncrease(in, failure.New(awsapi.Describe(err), "", g.now), err)
 		}
 	}
-	size, room := min(g.sizeAfter(in), g.size.Max), g.size.Max-g.base()
-	if in.synchronous {
-		room = g.size.Max - g.size.Desired
-		for _, other := range g.increases {
-			room -= other.launching
-		}
+	size, room := min(g.sizeAfter(in), g.size.Max), g.size.Max-g.size.Desired
+	for _, other := range g.increases {
+		room -= other.launching
 	}
 	switch {
-	case room <= 0:
-		err := Errorf(ErrRefused, "%s reached its maximum while the increase was waiting", g.current.Name)
+	case in.accepted > g.size.Max:
+		err := Errorf(ErrRefused, "the maximum of %s fell to %d while the increase was waiting", g.current.Name, g.size.Max)
 		g.endIncrease(in, failure.New(err.Error(), "", g.now), err)
+	case in.synchronous && room <= 0:
+		in.synchronous = false // The group has filled up meanwhile, unless the read is stale.
 	case !in.synchronous && size <= g.size.Desired && g.pendingDecrease > 0 && !g.unsettled():
 		g.log.Info("increased size with capacity that AWS was still launching")
 		g.pendingDecrease, g.placeholders.asked = g.size.Desired-size, g.now
@@ -117,7 +117,7 @@ func (g *Group) makeIncrease() {
 	case in.synchronous:
 		g.launch(in, room)
 	default:
-		in.size = size
+		in.written = size
 		settles := max(0, g.pendingDecrease-max(0, g.size.Desired-size))
 		g.setDesired(max(g.desired.value, g.size.Units(size)), settles, "increased size", failed, func() { g.endIncrease(in, nil, nil) })
 	}
@@ -134,6 +134,9 @@ func (g *Group) endIncrease(in *increase, shown *failure.Failure, answer error) 
 		if in.owns(open) {
 			g.placeholders.open[i].Failure = shown
 		}
+	}
+	if answer != nil {
+		g.log.Warn("gave up an increase", cause(answer))
 	}
 	if answer == nil && in.synchronous {
 		g.accept(in.request)
