@@ -139,7 +139,8 @@ func (g *group) step(state *machine, event scale.Event) {
 
 func (g *group) execute(call scale.Call) error {
 	m := g.manager
-	if sleep(m.life, call.After); call.Watch {
+	sleep(m.life, call.After)
+	if call.Watch {
 		_ = m.watchBudget.Wait(m.life) // It fails only when the call would.
 	}
 	g.calls <- struct{}{}

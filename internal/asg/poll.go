@@ -83,7 +83,8 @@ func (m *Manager) Sync(ctx context.Context) (discovery.Discovery, error) {
 	m.listed.Store(&listed)
 	for _, value := range m.groups.Range {
 		if g := value.(*group); !current[g] {
-			if m.send(g.name, scale.Unlisted(found.Excluded[g.name])); len(g.views.Load().unlisted) == 0 && !g.status().Fenced {
+			m.send(g.name, scale.Unlisted(found.Excluded[g.name]))
+			if len(g.views.Load().unlisted) == 0 && !g.status().Fenced {
 				m.groups.Delete(g.name)
 				g.machine.Load().discard()
 			}
@@ -99,7 +100,8 @@ func (m *Manager) warnOf(found discovery.Discovery) {
 	current := map[string]bool{}
 	warn := func(message, group, reason string) {
 		key := group + "\n" + reason
-		if current[key] = true; !m.told[key] {
+		current[key] = true
+		if !m.told[key] {
 			m.log.Warn(message, zap.String("group", group), zap.String("reason", reason))
 		}
 	}

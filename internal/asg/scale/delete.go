@@ -185,7 +185,8 @@ func (g *Group) failTermination(ids []string, kind termination, err error, waiti
 	}
 	for _, r := range waiting {
 		if slices.ContainsFunc(ids, func(id string) bool { _, named := r.Instances[id]; return named }) {
-			if r.failures++; outcome != awsapi.Uncertain || r.failures >= maxAttempts*len(r.Instances) {
+			r.failures++
+			if outcome != awsapi.Uncertain || r.failures >= maxAttempts*len(r.Instances) {
 				g.reply(err, r)
 			}
 		}

@@ -54,6 +54,9 @@ type fence struct {
 	v1 string
 }
 
+// shareFully allows for writes that we know nothing of, so that no size is taken for the owner's.
+func (f *fence) shareFully() { f.shared, f.floor = true, 0 }
+
 func (g *Group) isProtected() bool { return g.fence != nil && g.fence.protects }
 
 // needsNoFence reports whether AWS has lately shown the group with no instance, so that
@@ -129,17 +132,20 @@ func (g *Group) tagAndSuspend(failed func(error)) {
 			f.usableAt = g.now.Add(unseenWrite)
 		}
 		// Our tag may have replaced one that we never saw.
-		if f.suspended = wasSuspended || !f.untaggable; mayPass(err) {
+		f.suspended = wasSuspended || !f.untaggable
+		if mayPass(err) {
 			g.pause("raise the fence", err, failed)
 			return
 		}
-		if f.taggedAt = g.now; g.now.Before(f.usableAt) {
+		f.taggedAt = g.now
+		if g.now.Before(f.usableAt) {
 			return
 		}
 		g.call("suspend Terminate", func(ctx context.Context, cloud Cloud, name string) error {
 			return cloud.Suspend(ctx, name, awsapi.ProcessTerminate)
 		}, func(err error) {
-			if f.suspended = wasSuspended || !awsapi.Refused(err); mayPass(err) {
+			f.suspended = wasSuspended || !awsapi.Refused(err)
+			if mayPass(err) {
 				g.pause("raise the fence", err, failed)
 			} else if g.fence == f {
 				g.fenceIsUp(err)
@@ -164,7 +170,8 @@ func (g *Group) ownerSuspendedFirst() bool {
 func (g *Group) fenceIsUp(obstacle error) {
 	f := g.fence
 	f.protects = obstacle == nil || (f.protects || f.ownerFirst) && g.read.Suspends(awsapi.ProcessTerminate)
-	if g.work.fenced, g.fences.touchedAt = true, g.now; f.protects {
+	g.work.fenced, g.fences.touchedAt = true, g.now
+	if f.protects {
 		g.log.Info("fence is up")
 	} else {
 		g.log.Warn("the group is unfenced, so a late launch could cost a node", zap.String("reason", awsapi.Describe(obstacle)))
@@ -177,15 +184,19 @@ func (g *Group) openFence(ownerFirst, takesOver bool) *fence {
 		g.fence = &fence{since: g.now, neededUntil: g.now.Add(hold), floor: g.desired.value}
 	}
 	f, others := g.fence, &g.fences
-	if f.ownerFirst = ownerFirst; takesOver || others.foreign != "" {
+	f.ownerFirst = ownerFirst
+	if takesOver || others.foreign != "" {
 		g.log.Info("taking over a fence that another process made")
 		f.since, f.protects = others.foreignSince, g.read.Suspends(awsapi.ProcessTerminate)
-		f.shared, f.floor, others.foreign = true, 0, ""
+		f.shareFully()
+		others.foreign = ""
 	}
 	if old := readFenceV1(g.read.Tags); old != nil {
-		f.shared, f.floor, f.v1 = true, 0, old.header
+		f.shareFully()
+		f.v1 = old.header
 	}
-	if f.shared = f.shared || g.contested(); g.writes.mustResend || g.writes.inFlight > 0 {
+	f.shared = f.shared || g.contested()
+	if g.writes.mustResend || g.writes.inFlight > 0 {
 		f.ceiling = math.MaxInt32 // Reads cannot be believed meanwhile.
 	}
 	g.extendHold()
@@ -194,7 +205,8 @@ func (g *Group) openFence(ownerFirst, takesOver bool) *fence {
 
 func (g *Group) extendHold() {
 	f := g.fence
-	if f.holdUntil = later(g.now, g.writes.settleAt).Add(hold); g.unsettled() {
-		f.shared, f.floor = true, 0
+	f.holdUntil = later(g.now, g.writes.settleAt).Add(hold)
+	if g.unsettled() {
+		f.shareFully()
 	}
 }

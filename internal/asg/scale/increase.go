@@ -93,7 +93,8 @@ func (g *Group) increaseIsDoubtful(in *increase) bool {
 func (g *Group) makeIncrease() {
 	in := g.nextIncrease()
 	failed := func(err error) {
-		if in.failingSince = cmp.Or(in.failingSince, g.now); awsapi.Refused(err) {
+		in.failingSince = cmp.Or(in.failingSince, g.now)
+		if awsapi.Refused(err) {
 			g.endIncrease(in, nil, err)
 		} else if g.now.Sub(in.failingSince) >= increaseTimeout {
 			g.endIncrease(in, failure.New(awsapi.Describe(err), "", g.now), err)

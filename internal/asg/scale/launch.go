@@ -93,11 +93,13 @@ func (g *Group) observeLaunch(in *increase, request awsapi.LaunchRequest, result
 	if err != nil {
 		reasons = awsapi.Describe(err)
 	}
-	if in.launching = 0; len(result.Instances) > 0 {
+	in.launching = 0
+	if len(result.Instances) > 0 {
 		g.applyLaunch(in, request, result.Instances)
 	} else if rulesOutLaunch(err, reasons) && in.missing == in.request.Delta {
 		// The increase goes on by the ordinary path, which cannot choose a zone.
-		if in.synchronous, g.launches.refusal, g.launches.refusedAt = false, reasons, g.now; in.zone != "" {
+		in.synchronous, g.launches.refusal, g.launches.refusedAt = false, reasons, g.now
+		if in.zone != "" {
 			g.endIncrease(in, nil, Errorf(ErrUnknownGroup, "%s is no longer listed", in.request.NodeGroup))
 		}
 		return
@@ -134,7 +136,8 @@ func (g *Group) applyLaunch(in *increase, request awsapi.LaunchRequest, instance
 		g.fence.ceiling += request.Capacity // It comes on top of any surplus.
 	}
 	whole := g.size.Units(len(instances)) == request.Capacity
-	if g.launches.witness = ""; whole && !g.writes.mustResend {
+	g.launches.witness = ""
+	if whole && !g.writes.mustResend {
 		g.launches.witness = instances[0].ID
 	}
 	if !whole || !g.launchesAreTrusted() {
@@ -149,7 +152,8 @@ func (g *Group) applyLaunch(in *increase, request awsapi.LaunchRequest, instance
 func (g *Group) launchRaisedDesired() bool {
 	l := &g.launches
 	witness := l.witness
-	if l.witness = ""; !slices.ContainsFunc(g.read.Instances, func(in awsapi.Instance) bool { return in.ID == witness }) {
+	l.witness = ""
+	if !slices.ContainsFunc(g.read.Instances, func(in awsapi.Instance) bool { return in.ID == witness }) {
 		return false
 	}
 	l.seenNotToRaise = l.seenNotToRaise || g.read.Desired < g.desired.value

@@ -86,7 +86,8 @@ func (g *Group) setDesired(desired, settles int, why string, failed func(error),
 	g.call(fmt.Sprint("set desired capacity to ", desired), func(ctx context.Context, cloud Cloud, name string) error {
 		return cloud.SetDesired(ctx, name, desired)
 	}, func(err error) {
-		if g.endWrite(doubtful, err); err != nil {
+		g.endWrite(doubtful, err)
+		if err != nil {
 			g.pause("set desired capacity", err, failed)
 			return
 		}

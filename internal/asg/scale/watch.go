@@ -95,7 +95,8 @@ func (g *Group) watchSteps() (activities, read time.Duration) {
 
 func (g *Group) observeActivities(listed []awsapi.Activity, err error) {
 	w := &g.watch
-	if w.listing = false; awsapi.KindOf(err) == awsapi.Denied {
+	w.listing = false
+	if awsapi.KindOf(err) == awsapi.Denied {
 		w.deniedUntil = g.now.Add(deniedFor)
 	} else if err != nil {
 		w.activitiesAt = g.now.Add(rereadStep)
@@ -112,7 +113,8 @@ func (g *Group) observeActivities(listed []awsapi.Activity, err error) {
 		if len(g.current.Zones) == 1 && attempt.Zone == "" {
 			attempt.Zone = g.current.Zones[0]
 		}
-		if w.rereadAt = (time.Time{}); attempt.Failure != nil {
+		w.rereadAt = time.Time{}
+		if attempt.Failure != nil {
 			g.instances.died[attempt.Instance] = g.now
 			g.placeholders.asked = g.readAt.Add(-MaxReadLag)
 		} else if attempt.Zone != "" && g.readAt.Sub(attempt.Time) < MaxReadLag {
