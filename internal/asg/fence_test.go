@@ -372,3 +372,14 @@ func TestARetiredGroupsFenceIsLifted(t *testing.T) {
 		equal(w, "suspended, tags", [2]any{fenced(w), len(w.Sim.Group("g").Tags)}, [2]any{false, 0})
 	})
 }
+
+func TestAnIncreaseAfterADeletionThatAReadShowsNeedsNoFence(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.Add(spec{Desired: 5})
+		established(w)
+		w.OK(w.Delete("g", w.Instances("g")[:2]...))
+		w.OK(w.Increase("g", 1))
+		w.Sized(4, 4)
+		equal(w, "suspensions", w.Sim.Calls()[suspend], 0)
+	})
+}

@@ -123,6 +123,7 @@ func (m *Manager) request(ctx context.Context, r *scale.Request) error {
 		case <-impatient:
 			enough = accepted.Done()
 		case <-enough:
+			g.step(machine, r.Withdrawn)
 			return nil
 		case <-machine.life.Done():
 			return scale.Errorf(scale.ErrUnavailable, "the provider is stopping, or starting the group afresh; see its log")

@@ -67,7 +67,7 @@ type group struct {
 	decrements map[string]int
 	// repeated lists the instances that did so again while Terminate was not suspended.
 	repeated []string
-	history    []pastState
+	history  []pastState
 }
 
 type pastState struct {

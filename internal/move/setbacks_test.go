@@ -253,3 +253,31 @@ func TestAStepLapsesIfItsEndCannotBeStored(t *testing.T) {
 		equal(c, "sizes, and own options", []any{c.sizes("od", "spot"), c.options("od") == nil}, []any{[]int{8, 0}, true})
 	})
 }
+
+func TestAStepThatAWSHasNotTakenYet(t *testing.T) {
+	start := func(c *cluster) {
+		c.addPair(8)
+		c.keepsEmptyNodes, c.unmovable = true, true
+		simtest.Fail(c.Sim, "autoscaling:SetDesiredCapacity", awssim.Throttled())
+		c.Start()
+		c.runUntilState(move.Launching)
+	}
+	t.Run("a scale-up of one takes it over", func(t *testing.T) {
+		run(t, func(c *cluster) {
+			start(c)
+			before := c.Target("spot")
+			c.OK(c.Increase("spot", 1))
+			equal(c, "targets", [2]int{before, c.Target("spot")}, [2]int{0, 1})
+		})
+	})
+	t.Run("it is called off", func(t *testing.T) {
+		run(t, func(c *cluster) {
+			start(c)
+			c.Sim.Edit("od", func(g *awssim.Group) { delete(g.Tags, move.Tag) })
+			c.runFor(30 * time.Second)
+			simtest.Fail(c.Sim, "autoscaling:SetDesiredCapacity", nil)
+			c.runFor(3 * time.Minute)
+			equal(c, "record and size", []any{c.record(), c.sizes("spot")}, []any{"", []int{0}})
+		})
+	})
+}

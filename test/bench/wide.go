@@ -130,7 +130,7 @@ func (s *subject) timeWrites(add func(string, float64)) {
 	add("Refresh, once settled (µs)", us(timed(s.refresh)))
 	s.sim.Edit(id, func(g *awssim.Group) { g.FailWith = awssim.NoSpotCapacity })
 	add("DeleteNodes, 50 (ms)", ms(timed(func() { check(s.delete(id, s.nodes[0][:bigDelete]...)) })))
-	add("IncreaseSize, fenced for following it (ms)", ms(timed(func() { check(s.increase(id)) })))
+	add("IncreaseSize (ms)", ms(timed(func() { check(s.increase(id)) })))
 	add("DecreaseTargetSize (ms)", ms(timed(func() {
 		must(s.NodeGroupDecreaseTargetSize(ctx, &pb.NodeGroupDecreaseTargetSizeRequest{Id: id, Delta: -1}))
 	})))

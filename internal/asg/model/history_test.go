@@ -46,6 +46,8 @@ type history struct {
 	// active is the replica that the autoscaler calls, or nil between leaders.
 	active atomic.Pointer[replica]
 	rpcs   sync.WaitGroup
+	// terminations counts those in flight.
+	terminations atomic.Int32
 
 	// mu guards what the simulator's callbacks share with the steps.
 	mu          sync.Mutex
@@ -195,14 +197,14 @@ func (h *history) settle() {
 	for quiet, end := 0, time.Now().Add(20*time.Minute); quiet < 4 && time.Now().Before(end); time.Sleep(25 * time.Second) {
 		quiet++
 		for _, r := range h.replicas {
-			if n := r.NodeGroups()[0]; n.Fence.State != "" || n.PendingDecrease > 0 || slices.ContainsFunc(n.Placeholders, isUnasked) {
+			if n := r.NodeGroups()[0]; n.Fence.State != "" || n.PendingDecrease > 0 || slices.ContainsFunc(n.Placeholders, isLaunching) {
 				quiet = 0
 			}
 		}
 	}
 }
 
-func isUnasked(p nodegroup.Placeholder) bool { return p.Increase != "" && p.Failure == nil }
+func isLaunching(p nodegroup.Placeholder) bool { return p.Outside != "" && p.Failure == nil }
 
 func (h *history) note(format string, args ...any) { h.log.Sugar().Infof("> "+format, args...) }
 

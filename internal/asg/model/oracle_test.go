@@ -58,14 +58,13 @@ func (h *history) noteIfEmpty(g *awsapi.Group) {
 	}
 }
 
-func (h *history) beforeWrite() *awsapi.Group {
+func (h *history) beforeWrite() {
 	g := h.sample()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if time.Since(h.lastEmpty) <= scale.MaxReadLag && !g.Suspends(awsapi.ProcessTerminate) {
 		h.emptyWrites = append(h.emptyWrites, time.Now())
 	}
-	return g
 }
 
 func (h *history) sawWrite(desired int) {
@@ -112,7 +111,10 @@ func (h *history) target() (total int) {
 // increaseAlone checks, amid any other trouble, that an acknowledged increase has
 // asked AWS for that much more than any size that the provider could know.
 func (h *history) increaseAlone(delta int) {
-	h.rpcs.Wait()
+	// A deletion can outlast its RPC, and would move the size that is added to.
+	for h.rpcs.Wait(); h.terminations.Load() > 0; {
+		time.Sleep(100 * time.Millisecond)
+	}
 	n := h.active.Load().NodeGroups()[0]
 	began, from := time.Now(), min(h.sample().Desired, n.Group.Desired)
 	h.mu.Lock()

@@ -119,6 +119,8 @@ func (o observed) Launch(ctx context.Context, request awsapi.LaunchRequest) (aws
 
 func (o observed) Terminate(ctx context.Context, group string, ids []string, decrement bool) error {
 	o.h.beforeWrite()
+	o.h.terminations.Add(1)
+	defer o.h.terminations.Add(-1)
 	defer o.h.sample()
 	return o.Cloud.Terminate(ctx, group, ids, decrement)
 }

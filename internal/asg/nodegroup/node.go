@@ -20,9 +20,9 @@ type Placeholder struct {
 	// Asked is the earliest that the node can have been asked for.
 	Asked   time.Time
 	Failure *failure.Failure
-	// Increase names the increase that AWS has yet to take, or has failed. The node is
-	// then no part of desired capacity. It is "" for others.
-	Increase string
+	// Outside is set for a node that is no part of desired capacity, and names the
+	// synchronous launch or the failed increase that it belongs to.
+	Outside string
 }
 
 // PlaceholderID makes an id; serial must be unique.

@@ -10,6 +10,8 @@ import (
 // value that held lately is not believed when a read shows it again.
 type desiredCapacity struct {
 	value int
+	// atMost is higher while AWS may not have applied all that we take it to have.
+	atMost int
 	// former are the values that a read may still show.
 	former []formerValue
 	// shown says that a read has shown value, and disputed that the last did not.
@@ -24,12 +26,12 @@ type formerValue struct {
 // change records a new value, be it our write or someone else's.
 func (d *desiredCapacity) change(to int, now time.Time) {
 	d.mayShow(d.value, now)
-	d.value, d.shown = to, false
+	d.value, d.atMost, d.shown = to, max(d.atMost, to), false
 }
 
 // mayShow notes a value that reads may show for a while, and that is not to be believed.
 func (d *desiredCapacity) mayShow(value int, now time.Time) {
-	d.former = append(d.former, formerValue{value, now})
+	d.former, d.atMost = append(d.former, formerValue{value, now}), max(d.atMost, value)
 }
 
 // observe takes in a read, and reports whether someone else has changed the value.
@@ -46,19 +48,13 @@ func (d *desiredCapacity) observe(read int, began, now time.Time) (changed bool)
 	d.disputed = read != d.value && slices.ContainsFunc(d.former, func(f formerValue) bool {
 		return read == f.value || read < d.value && began.Sub(f.until) <= MaxReadLag
 	})
+	if read == d.value && !slices.ContainsFunc(d.former, func(f formerValue) bool { return f.value == read }) {
+		d.atMost = read
+	}
 	if read == d.value || d.disputed {
 		return false
 	}
 	d.change(read, now)
 	d.shown = true
 	return true
-}
-
-// highest is the most that desired capacity can be, as far as we have seen.
-func (d *desiredCapacity) highest() int {
-	highest := d.value
-	for _, f := range d.former {
-		highest = max(highest, f.value)
-	}
-	return highest
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func (g *Group) holdIsOver() bool {
-	return g.fence != nil && len(g.increases) == 0 && g.reached(g.fence.holdUntil)
+	return g.fence != nil && !g.isGrowing() && g.reached(g.fence.holdUntil)
 }
 
 // ours is the desired capacity that would keep every instance of our making, or 0 if
@@ -36,11 +36,11 @@ func (g *Group) takenIn() int { return max(g.desired.value, min(g.ours(), g.curr
 
 // unfencedSurplus cannot wait for the end of the hold: AWS scales in within seconds.
 func (g *Group) unfencedSurplus() bool {
-	return g.fence != nil && !g.isProtected() && g.writes.inFlight == 0 && g.now.Before(g.watch.guardUntil) && g.takenIn() > g.desired.value
+	return g.fence != nil && !g.isProtected() && g.increase.nodes == 0 && g.writes.inFlight == 0 && g.now.Before(g.watch.guardUntil) && g.takenIn() > g.desired.value
 }
 
 func (g *Group) takeInSurplus() {
-	g.setDesired(g.takenIn(), 0, "raised desired capacity to take in a late launch", nil, nil)
+	g.setDesired(g.takenIn(), 0, "raised desired capacity to take in a late launch", nil)
 }
 
 // finishFence takes in surplus, and only then lets AWS scale in again.

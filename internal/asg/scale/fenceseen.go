@@ -49,6 +49,9 @@ func (g *Group) observeFence() {
 		if f != nil {
 			g.log.Info("another process has taken over the fence")
 			g.fence, g.work.fenced = nil, false
+			if !g.calledWithin(leaderChange) { // The autoscaler will ask that process.
+				g.dropGrowth(Errorf(ErrUnavailable, "another process has taken over"))
+			}
 		}
 	}
 }

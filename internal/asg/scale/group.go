@@ -62,8 +62,8 @@ type Group struct {
 	// retired says why the group is no longer managed, or is "".
 	retired string
 
-	// AWS has not yet been told of increases, nor of the nodes in pendingDecrease.
-	increases       []*increase
+	// AWS has yet to be told of increase, and of the nodes in pendingDecrease.
+	increase        increase
 	pendingDecrease int
 	placeholders    placeholders
 	caps            []nodegroup.Cap
@@ -127,6 +127,8 @@ func (g *Group) reached(t time.Time) bool {
 	return !g.now.Before(t)
 }
 
+func (g *Group) isGrowing() bool { return g.increase.nodes > 0 || len(g.launches.active) > 0 }
+
 // newID is unique among all states of all processes.
 func (g *Group) newID() string {
 	g.serial++
@@ -146,7 +148,7 @@ type Status struct {
 // Status is as of the last step.
 func (g *Group) Status() Status {
 	return Status{
-		Busy:   g.work.underWay() || g.writes.mustResend || len(g.increases) > 0,
+		Busy:   g.work.underWay() || g.writes.mustResend || g.isGrowing(),
 		Fenced: g.fence != nil, Failures: maps.Clone(g.watch.failures), UnfencedWrites: g.writes.unfenced,
 	}
 }

@@ -7,34 +7,20 @@ import (
 
 	"github.com/asgprovider/asg-provider/internal/asg/capacity"
 	"github.com/asgprovider/asg-provider/internal/asg/failure"
-	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 )
 
-// increaseTimeout is how long an increase is tried while AWS fails its calls.
+// increaseTimeout is how long an increase is tried while AWS fails its writes.
 const increaseTimeout = time.Minute
 
-// increase is one that we have accepted and AWS has not. Its nodes show as
-// placeholders, so the request can succeed before its deadline however long that takes.
+// increase is what the autoscaler has added to the target and AWS has yet to take. It
+// is part of our belief at once, so that a request can succeed before its deadline
+// however long the write has to wait, and a repeat of the write adds nothing.
 type increase struct {
-	id      string
-	request *Request
-	// missing counts its placeholders.
-	missing      int
-	failingSince time.Time
-	// accepted is the size that it was checked for, and written what its first write
-	// asked for, which a retry must not add to.
-	accepted, written int
-
-	// A synchronous one has launching nodes in flight. zone is the node group's, and
-	// zones are those that have not failed.
-	synchronous bool
-	launching   int
-	zone        string
-	zones       []string
+	// Of its nodes, raised are more desired capacity. The rest were still to be given up.
+	nodes, raised int
+	failingSince  time.Time
 }
-
-func (in *increase) owns(open placeholder) bool { return open.Increase == in.id }
 
 // base is the size that an increase adds to. Surplus that AWS is made to keep would swallow it.
 func (g *Group) base() int { return max(g.size.Desired-g.pendingDecrease, g.size.Kept) }
@@ -43,7 +29,7 @@ func (g *Group) base() int { return max(g.size.Desired-g.pendingDecrease, g.size
 func (g *Group) acceptIncrease() {
 	r := g.requests[0]
 	n, err := g.resizable(r.NodeGroup)
-	total := g.base() + g.placeholders.unasked() + r.Delta
+	total := g.base() + g.placeholders.outside() + r.Delta
 	// A launch adds to desired capacity as it stands, before any pending decrease.
 	synchronous := g.launchMode().Synchronous && g.size.Units(total+g.pendingDecrease) <= g.current.Max
 	switch {
@@ -58,90 +44,80 @@ func (g *Group) acceptIncrease() {
 		err = Errorf(ErrRefused, "%s no longer launches in %s", g.current.Name, n.Zone)
 	case n.Zone != "" && !synchronous:
 		err = Errorf(ErrUnavailable, "%s is still giving up capacity, and has no room until then", g.current.Name)
+	case synchronous:
+		g.acceptLaunch(r, n)
+	default:
+		g.grow(r, r.Delta)
 	}
 	if err != nil {
 		g.reply(err, r)
-		return
 	}
-	in := &increase{id: g.newID(), request: r, missing: r.Delta, accepted: total, synchronous: synchronous, zone: n.Zone, zones: nodegroup.OpenZones(n.Zones(), g.caps)}
-	g.addPlaceholders(r.Delta, in.zones, placeholder{Asked: g.now, Increase: in.id})
-	g.increases, g.effects.Notify, g.work.retryAt = append(g.increases, in), append(g.effects.Notify, r.Accepted), time.Time{}
-	r.Withdrawn(g)
+	g.work.retryAt = time.Time{}
 }
 
-// nextIncrease is one whose next call can be made now, or nil. Setting desired
-// capacity would undo the effect of a launch in flight.
-func (g *Group) nextIncrease() *increase {
-	for _, in := range g.increases {
-		if in.launching == 0 && (in.synchronous || g.writes.inFlight == 0) && (g.mayFence() || !g.increaseIsDoubtful(in)) {
-			return in
-		}
+// grow adds to the target by way of desired capacity.
+func (g *Group) grow(r *Request, nodes int) {
+	size := min(g.base()+nodes, g.size.Max)
+	raised := max(0, size-g.size.Desired)
+	// A pending decrease may cover it, unless a lowering that got no answer has settled that.
+	covered := raised == 0 && nodes <= g.pendingDecrease && !g.unsettled()
+	g.pendingDecrease, g.placeholders.asked = max(0, g.size.Desired-size), g.now
+	if !covered {
+		g.desired.change(max(g.desired.value, g.size.Units(size)), g.now)
+		g.increase.nodes += nodes
+		g.increase.raised += raised
 	}
-	return nil
+	g.accept(r)
 }
 
-func (g *Group) sizeAfter(in *increase) int { return cmp.Or(in.written, g.base()+in.missing) }
+// The write is absolute, so it is a decrease if desired capacity is higher than we believe.
+func (g *Group) raiseIsDoubtful() bool { return g.inDoubt() || g.desired.value < g.desired.atMost }
 
-// An ordinary increase is absolute, so it is a decrease if desired capacity is higher than we believe.
-func (g *Group) increaseIsDoubtful(in *increase) bool {
-	if in.synchronous {
-		return g.inDoubt() || !g.launchesAreTrusted()
-	}
-	return g.inDoubt() || max(g.desired.value, g.size.Units(g.sizeAfter(in))) < g.desired.highest()
+// raiseIsDue waits for launches in flight, whose effect the write would undo.
+func (g *Group) raiseIsDue() bool {
+	return (g.increase.nodes > 0 || g.writes.mustResend) && g.writes.inFlight == 0 && (!g.raiseIsDoubtful() || g.mayFence())
 }
 
-func (g *Group) makeIncrease() {
-	in := g.nextIncrease()
-	failed := func(err error) {
-		in.failingSince = cmp.Or(in.failingSince, g.now)
-		if awsapi.Refused(err) {
-			g.endIncrease(in, nil, err)
-		} else if g.now.Sub(in.failingSince) >= increaseTimeout {
-			g.endIncrease(in, failure.New(awsapi.Describe(err), "", g.now), err)
-		}
-	}
-	size, room := min(g.sizeAfter(in), g.size.Max), g.size.Max-g.size.Desired
-	for _, other := range g.increases {
-		room -= other.launching
-	}
+// raise writes what we believe: after an increase, or a call whose effect is unknown.
+func (g *Group) raise() {
 	switch {
-	case in.accepted > g.size.Max:
-		err := Errorf(ErrRefused, "the maximum of %s fell to %d while the increase was waiting", g.current.Name, g.size.Max)
-		g.endIncrease(in, failure.New(err.Error(), "", g.now), err)
-	case in.synchronous && room <= 0:
-		in.synchronous = false // The group has filled up meanwhile, unless the read is stale.
-	case !in.synchronous && size <= g.size.Desired && g.pendingDecrease > 0 && !g.unsettled():
-		g.log.Info("increased size with capacity that AWS was still launching")
-		g.pendingDecrease, g.placeholders.asked = g.size.Desired-size, g.now
-		g.endIncrease(in, nil, nil)
-	case g.increaseIsDoubtful(in) && g.mustFenceFirst(false, failed):
-	case in.synchronous:
-		g.launch(in, room)
+	case g.increase.nodes > 0 && (g.desired.value > g.current.Max || g.size.Held != ""):
+		g.undoIncrease(Errorf(ErrRefused, "%s can no longer grow that far", g.current.Name))
+	case g.increase.nodes == 0 && g.launchRaisedDesired():
+		g.writes.mustResend = false
+	case g.raiseIsDoubtful() && g.mustFenceFirst(false, g.raiseFailed):
+	case g.increase.nodes > 0:
+		g.setDesired(g.desired.value, 0, "increased size", g.raiseFailed)
 	default:
-		in.written = size
-		settles := max(0, g.pendingDecrease-max(0, g.size.Desired-size))
-		g.setDesired(max(g.desired.value, g.size.Units(size)), settles, "increased size", failed, func() { g.endIncrease(in, nil, nil) })
+		g.setDesired(g.desired.value, 0, "confirmed desired capacity", g.giveWay)
 	}
 }
 
-// endIncrease answers the request. It removes the remaining placeholders, unless they are to
-// show a failure: the autoscaler may have been told of success long ago.
-func (g *Group) endIncrease(in *increase, shown *failure.Failure, answer error) {
-	g.increases = slices.DeleteFunc(slices.Clone(g.increases), func(other *increase) bool { return other == in })
-	if shown == nil {
-		g.placeholders.remove(in.missing, in.owns)
+func (g *Group) raiseFailed(err error) {
+	if in := &g.increase; in.nodes > 0 && g.isHopeless(&in.failingSince, err) {
+		g.undoIncrease(err)
 	}
-	for i, open := range g.placeholders.open {
-		if in.owns(open) {
-			g.placeholders.open[i].Failure = shown
-		}
+}
+
+// isHopeless notes a failure, and reports whether it is time to give up.
+func (g *Group) isHopeless(failingSince *time.Time, err error) bool {
+	*failingSince = cmp.Or(*failingSince, g.now)
+	return awsapi.Refused(err) || g.now.Sub(*failingSince) >= increaseTimeout
+}
+
+// undoIncrease takes back what AWS lacks. If the autoscaler has been told of success
+// already, it learns of the failure from placeholders.
+func (g *Group) undoIncrease(err error) {
+	in := g.increase
+	g.increase = increase{}
+	if g.read.Desired == g.desired.value {
+		return // Only the answer was lost.
 	}
-	if answer != nil {
-		g.log.Warn("gave up an increase", cause(answer))
+	g.log.Warn("gave up an increase", cause(err))
+	g.desired.change(max(0, g.desired.value-g.size.Units(in.raised)), g.now)
+	g.pendingDecrease += in.nodes - in.raised
+	if len(g.accepted) == 0 {
+		g.addPlaceholders(in.nodes, g.current.Zones, placeholder{Outside: g.newID(), Failure: failure.New(awsapi.Describe(err), "", g.now)})
 	}
-	if answer == nil && in.synchronous {
-		g.accept(in.request)
-	} else {
-		g.reply(answer, in.request)
-	}
+	g.reply(err, g.accepted...)
 }

@@ -30,7 +30,8 @@ const (
 
 // launchState is a group's use of LaunchInstances.
 type launchState struct {
-	caps []nodegroup.Cap
+	active []*launch
+	caps   []nodegroup.Cap
 	// refusal is AWS's answer when it last ruled the call out.
 	refusal   string
 	refusedAt time.Time
@@ -40,6 +41,21 @@ type launchState struct {
 	seenToRaise    int
 	seenNotToRaise bool
 }
+
+// launch is one increase, which may take several calls. It runs beside other writes, and
+// its nodes show as placeholders meanwhile.
+type launch struct {
+	id      string
+	request *Request
+	// zone is the node group's, and zones those that have not failed.
+	zone  string
+	zones []string
+	// launching counts the nodes of a call in flight, and launched those that have come.
+	launching, launched int
+	failingSince        time.Time
+}
+
+func (l *launch) owns(open placeholder) bool { return open.Outside == l.id }
 
 func (g *Group) launchMode() nodegroup.LaunchMode {
 	if g.now.Sub(g.launches.refusedAt) > refusalMemory {
@@ -54,23 +70,68 @@ func (g *Group) launchesAreTrusted() bool {
 	return g.launches.seenToRaise >= launchesToTrust && !g.launches.seenNotToRaise
 }
 
-// launch asks the emptiest zone for its share of what is missing.
-func (g *Group) launch(in *increase, room int) {
-	load := capacity.FilledByZone(g.current)
-	zone := load.Add(in.zones)
-	in.launching = 1
-	for range in.missing - 1 {
-		if load.Add(in.zones) == zone && in.launching < min(room, awsapi.MaxLaunchBatch) {
-			in.launching++
+func (g *Group) launchIsDoubtful() bool { return !g.launchesAreTrusted() || g.inDoubt() }
+
+func (g *Group) acceptLaunch(r *Request, n *nodegroup.NodeGroup) {
+	l := &launch{id: g.newID(), request: r, zone: n.Zone, zones: nodegroup.OpenZones(n.Zones(), g.caps)}
+	g.addPlaceholders(r.Delta, l.zones, placeholder{Asked: g.now, Outside: l.id})
+	g.launches.active, g.effects.Notify = append(g.launches.active, l), append(g.effects.Notify, r.Accepted)
+	r.Withdrawn(g)
+}
+
+// nextLaunch is one whose next call can be made now, or nil.
+func (g *Group) nextLaunch() *launch {
+	i := slices.IndexFunc(g.launches.active, func(l *launch) bool { return l.launching == 0 })
+	if i < 0 || g.launchIsDoubtful() && !g.mayFence() {
+		return nil
+	}
+	return g.launches.active[i]
+}
+
+func (g *Group) startLaunch() {
+	l, room := g.nextLaunch(), g.size.Max-g.size.Desired
+	for _, other := range g.launches.active {
+		room -= other.launching
+	}
+	failed := func(err error) {
+		if g.isHopeless(&l.failingSince, err) {
+			g.endLaunch(l, failure.New(awsapi.Describe(err), "", g.now), err)
 		}
 	}
-	request := awsapi.LaunchRequest{Group: g.current.Name, Zone: zone, Capacity: g.size.Units(in.launching), Token: g.newID()}
-	g.callLaunch(in, request, g.now, g.beginWrite(1), 0)
+	switch missing := g.placeholders.count(l.owns); {
+	case missing == 0:
+		g.endLaunch(l, nil, nil)
+	case room <= 0: // The group has filled up meanwhile, unless the read is stale.
+		g.growInstead(l)
+	case !g.launchIsDoubtful() || !g.mustFenceFirst(false, failed):
+		g.launchInOneZone(l, missing, room)
+	}
+}
+
+// growInstead takes the ordinary path, where AWS chooses the zone.
+func (g *Group) growInstead(l *launch) {
+	missing := g.placeholders.count(l.owns)
+	g.endLaunch(l, nil, nil)
+	g.grow(l.request, missing)
+}
+
+// launchInOneZone asks the emptiest zone for its share of what is missing.
+func (g *Group) launchInOneZone(l *launch, missing, room int) {
+	load := capacity.FilledByZone(g.current)
+	zone := load.Add(l.zones)
+	l.launching = 1
+	for range missing - 1 {
+		if load.Add(l.zones) == zone && l.launching < min(room, awsapi.MaxLaunchBatch) {
+			l.launching++
+		}
+	}
+	request := awsapi.LaunchRequest{Group: g.current.Name, Zone: zone, Capacity: g.size.Units(l.launching), Token: g.newID()}
+	g.callLaunch(l, request, g.now, g.beginWrite(1), 0)
 }
 
 // callLaunch repeats the request, token and all, until its outcome is known. A slow
 // call may be answered with its token alone.
-func (g *Group) callLaunch(in *increase, request awsapi.LaunchRequest, began time.Time, doubtful bool, after time.Duration) {
+func (g *Group) callLaunch(l *launch, request awsapi.LaunchRequest, began time.Time, doubtful bool, after time.Duration) {
 	var result awsapi.LaunchResult
 	send := func(ctx context.Context, cloud Cloud, _ string) (err error) {
 		if result, err = cloud.Launch(ctx, request); err == nil && len(result.Instances)+len(result.Errors) == 0 {
@@ -80,27 +141,28 @@ func (g *Group) callLaunch(in *increase, request awsapi.LaunchRequest, began tim
 	}
 	g.effects.Calls = append(g.effects.Calls, Call{Write: fmt.Sprint("launch ", request.Capacity, " in ", request.Zone), Send: send, After: after, then: func(err error) {
 		if err != nil && !awsapi.Refused(err) && g.now.Sub(began) <= increaseTimeout {
-			g.callLaunch(in, request, began, doubtful, time.Second)
+			g.callLaunch(l, request, began, doubtful, time.Second)
 			return
 		}
 		g.endWrite(doubtful && (err != nil || len(result.Instances) > 0), err)
-		g.observeLaunch(in, request, result, err)
+		g.observeLaunch(l, request, result, err)
 	}})
 }
 
-func (g *Group) observeLaunch(in *increase, request awsapi.LaunchRequest, result awsapi.LaunchResult, err error) {
-	asked, reasons := in.launching, strings.Join(result.Errors, "; ")
+func (g *Group) observeLaunch(l *launch, request awsapi.LaunchRequest, result awsapi.LaunchResult, err error) {
+	asked, reasons := l.launching, strings.Join(result.Errors, "; ")
 	if err != nil {
 		reasons = awsapi.Describe(err)
 	}
-	in.launching = 0
+	l.launching = 0
 	if len(result.Instances) > 0 {
-		g.applyLaunch(in, request, result.Instances)
-	} else if rulesOutLaunch(err, reasons) && in.missing == in.request.Delta {
-		// The increase goes on by the ordinary path, which cannot choose a zone.
-		in.synchronous, g.launches.refusal, g.launches.refusedAt = false, reasons, g.now
-		if in.zone != "" {
-			g.endIncrease(in, nil, Errorf(ErrUnknownGroup, "%s is no longer listed", in.request.NodeGroup))
+		g.applyLaunch(l, request, result.Instances)
+	} else if rulesOutLaunch(err, reasons) && l.launched == 0 {
+		g.launches.refusal, g.launches.refusedAt = reasons, g.now
+		if l.zone == "" {
+			g.growInstead(l)
+		} else {
+			g.endLaunch(l, nil, Errorf(ErrUnknownGroup, "%s is no longer listed", l.request.NodeGroup))
 		}
 		return
 	}
@@ -108,27 +170,46 @@ func (g *Group) observeLaunch(in *increase, request awsapi.LaunchRequest, result
 	if len(result.Instances) < asked {
 		shortage = failure.New(reasons, request.Zone, g.now)
 		g.noteFailure(shortage)
-		in.zones = slices.DeleteFunc(in.zones, func(zone string) bool { return zone == request.Zone || err != nil || !shortage.Zonal() })
+		l.zones = slices.DeleteFunc(l.zones, func(zone string) bool { return zone == request.Zone || err != nil || !shortage.Zonal() })
 	}
 	g.watch.outcomes = g.watch.outcomes.With(failure.Attempt{Zone: request.Zone, Failure: shortage, Time: g.now})
-	if in.missing > 0 && len(in.zones) > 0 {
+	missing := g.placeholders.count(l.owns)
+	if missing > 0 && len(l.zones) > 0 {
 		return
 	}
-	if in.missing > 0 && in.missing < in.request.Delta {
+	if missing > 0 && l.launched > 0 {
 		shortage, g.launches.caps = nil, append(g.launches.caps, nodegroup.Cap{
-			Zone: in.zone, Reason: nodegroup.PartialLaunch, Message: "its last launch was only partly filled", Until: g.now.Add(shortageMemory),
+			Zone: l.zone, Reason: nodegroup.PartialLaunch, Message: "its last launch was only partly filled", Until: g.now.Add(shortageMemory),
 		})
 	}
 	// Success with failed placeholders earns the autoscaler's next loop at once, which an error would not.
-	g.endIncrease(in, shortage, nil)
+	g.endLaunch(l, shortage, nil)
+}
+
+// endLaunch removes the remaining placeholders unless they are to show a failure, and answers.
+func (g *Group) endLaunch(l *launch, shown *failure.Failure, answer error) {
+	g.launches.active = slices.DeleteFunc(slices.Clone(g.launches.active), func(other *launch) bool { return other == l })
+	if shown == nil {
+		g.placeholders.remove(len(g.placeholders.open), l.owns)
+	}
+	for i, open := range g.placeholders.open {
+		if l.owns(open) {
+			g.placeholders.open[i].Failure = shown
+		}
+	}
+	if answer == nil {
+		g.accept(l.request)
+	} else {
+		g.reply(answer, l.request)
+	}
 }
 
 // applyLaunch believes that desired capacity has risen by what launched, and
 // arranges to make it so unless that is certain.
-func (g *Group) applyLaunch(in *increase, request awsapi.LaunchRequest, instances []awsapi.Instance) {
+func (g *Group) applyLaunch(l *launch, request awsapi.LaunchRequest, instances []awsapi.Instance) {
 	from := g.size.Desired
-	g.placeholders.remove(len(instances), in.owns)
-	in.missing, g.watch.askedAt = max(0, in.missing-len(instances)), g.now
+	g.placeholders.remove(len(instances), l.owns)
+	l.launched, g.watch.askedAt = l.launched+len(instances), g.now
 	g.instances.add(instances, g.now)
 	g.desired.mayShow(g.desired.value+request.Capacity, g.now)
 	g.desired.change(g.desired.value+g.size.Units(len(instances)), g.now)

@@ -32,7 +32,7 @@ func (g *Group) wantedLimits() capacity.Limits {
 	if g.fence != nil || g.fences.foreign != "" || g.unsettled() || g.writes.inFlight > 0 || !g.reached(g.born.Add(unseenWrite)) {
 		return capacity.Limits{Min: wanted.Min, Max: g.current.Max}
 	}
-	wanted.Max = min(g.current.Max, max(wanted.Max, g.desired.highest(), g.size.Units(g.size.Filled)))
+	wanted.Max = min(g.current.Max, max(wanted.Max, g.desired.atMost, g.size.Units(g.size.Filled)))
 	return wanted
 }
 

@@ -69,13 +69,21 @@ func (g *Group) retire(reason string) {
 		g.retired = reason
 	}
 	err := Errorf(ErrUnknownGroup, "%s is not managed any more: %s", g.read.Name, g.retired)
-	for _, in := range g.increases {
-		if in.launching == 0 {
-			g.endIncrease(in, nil, err)
-		}
-	}
+	g.dropGrowth(err)
 	g.pendingDecrease, g.writes.mustResend, g.placeholders.open = 0, false, nil
 	g.reply(err, g.requests...)
+}
+
+// dropGrowth gives up the increases that have not been sent to AWS.
+func (g *Group) dropGrowth(err error) {
+	if g.increase.nodes > 0 && g.writes.inFlight == 0 {
+		g.undoIncrease(err)
+	}
+	for _, l := range g.launches.active {
+		if l.launching == 0 {
+			g.endLaunch(l, nil, err)
+		}
+	}
 }
 
 // observe takes in a read, which may show a state up to MaxReadLag old and so be
@@ -85,13 +93,14 @@ func (g *Group) observe(read *awsapi.Group, began time.Time) {
 		return
 	}
 	if g.read == nil {
-		g.desired.value, g.instances.listed, g.instances.since = read.Desired, read.Instances, g.now
+		g.desired = desiredCapacity{value: read.Desired, atMost: read.Desired}
+		g.instances.listed, g.instances.since = read.Instances, g.now
 		g.placeholders.asked = began.Add(-failure.Memory / 2)
 	}
 	g.read, g.readAt = read, began
 	g.instances.observe(read, began, g.now)
-	// The read may or may not show a write whose reply has not come.
-	if g.writes.inFlight == 0 && g.desired.observe(read.Desired, began, g.now) {
+	// The read may or may not show a write whose reply has not come, and cannot show one to come.
+	if g.writes.inFlight == 0 && (g.increase.nodes == 0 || read.Desired >= g.desired.value) && g.desired.observe(read.Desired, began, g.now) {
 		g.pendingDecrease, g.writes.mustResend = 0, false // Someone has since chosen a size, and theirs stands.
 	}
 	g.observeFence()
@@ -118,12 +127,12 @@ func (g *Group) recount() {
 	g.resizePlaceholders()
 	g.trackPending()
 	if g.fence != nil {
-		g.fence.ceiling = max(g.fence.ceiling, g.desired.highest())
+		g.fence.ceiling = max(g.fence.ceiling, g.desired.atMost)
 	}
 }
 
 // target is the size that the autoscaler has asked for, in nodes.
-func (g *Group) target() int { return g.size.Desired - g.pendingDecrease + g.placeholders.unasked() }
+func (g *Group) target() int { return g.size.Desired - g.pendingDecrease + g.placeholders.outside() }
 
 // NodeGroups is what the autoscaler should see as of the last step: nothing, for
 // a group that is not managed any more.

@@ -33,9 +33,9 @@ func (p *placeholders) count(matches func(placeholder) bool) (count int) {
 	return count
 }
 
-// unasked counts those that are no part of desired capacity.
-func (p *placeholders) unasked() int {
-	return p.count(func(open placeholder) bool { return open.Increase != "" })
+// outside counts those that are no part of desired capacity.
+func (p *placeholders) outside() int {
+	return p.count(func(open placeholder) bool { return open.Outside != "" })
 }
 
 // remove drops up to limit matching placeholders, oldest first, and counts them.
@@ -68,15 +68,15 @@ func (g *Group) addPlaceholders(count int, zones []string, like placeholder) {
 func (g *Group) resizePlaceholders() {
 	p := &g.placeholders
 	p.remove(len(p.open), func(open placeholder) bool {
-		return open.Increase != "" && open.Failure != nil && g.reached(open.Failure.Time.Add(failedIncreaseMemory))
+		return open.Outside != "" && open.Failure != nil && g.reached(open.Failure.Time.Add(failedIncreaseMemory))
 	})
-	excess := len(p.open) - p.unasked() - max(0, g.size.Desired-g.pendingDecrease-g.size.Filled)
+	excess := len(p.open) - p.outside() - max(0, g.size.Desired-g.pendingDecrease-g.size.Filled)
 	if excess < 0 {
 		g.addPlaceholders(-excess, g.current.Zones, placeholder{Asked: p.asked})
 		g.watch.askedAt = g.now
 	}
-	excess -= p.remove(excess, func(open placeholder) bool { return open.Increase == "" && open.Failure == nil })
-	p.remove(excess, func(open placeholder) bool { return open.Increase == "" })
+	excess -= p.remove(excess, func(open placeholder) bool { return open.Outside == "" && open.Failure == nil })
+	p.remove(excess, func(open placeholder) bool { return open.Outside == "" })
 }
 
 // judgePlaceholders marks those that AWS has failed to fill.
@@ -85,7 +85,7 @@ func (g *Group) judgePlaceholders() {
 	var verdict *failure.Failure
 	for i := range g.placeholders.open {
 		open := &g.placeholders.open[i]
-		if open.Increase != "" {
+		if open.Outside != "" {
 			continue
 		}
 		if !open.Asked.Equal(asked) {
@@ -106,11 +106,14 @@ func (g *Group) noteFailure(f *failure.Failure) {
 
 // giveUp takes up to limit matching placeholders off the target at once; AWS
 // hears of it later. Those that the minimum keeps get new ids, which restarts
-// the autoscaler's timers for them. An increase that is under way stays.
+// the autoscaler's timers for them. A synchronous launch in flight stays.
 func (g *Group) giveUp(limit int, matches func(placeholder) bool) (given int) {
 	from := g.target()
-	given = g.placeholders.remove(limit, func(open placeholder) bool { return open.Increase != "" && open.Failure != nil && matches(open) })
-	g.pendingDecrease += g.placeholders.remove(limit-given, func(open placeholder) bool { return open.Increase == "" && matches(open) })
+	given = g.placeholders.remove(limit, func(open placeholder) bool {
+		inFlight := slices.ContainsFunc(g.launches.active, func(l *launch) bool { return l.owns(open) && l.launching > 0 })
+		return open.Outside != "" && !inFlight && matches(open)
+	})
+	g.pendingDecrease += g.placeholders.remove(limit-given, func(open placeholder) bool { return open.Outside == "" && matches(open) })
 	g.recount()
 	if given = from - g.target(); given > 0 {
 		g.log.Info("gave up unfilled capacity", zap.Int("from", from), zap.Int("to", g.target()))

@@ -76,7 +76,8 @@ func (r *Request) Made(g *Group) {
 // Withdrawn is the event of nobody waiting for the request any more. A deletion must
 // then not go ahead: the autoscaler has untainted its nodes, and pods may be back on them.
 func (r *Request) Withdrawn(g *Group) {
-	g.requests = slices.DeleteFunc(slices.Clone(g.requests), func(waiting *Request) bool { return waiting == r })
+	isIt := func(waiting *Request) bool { return waiting == r }
+	g.requests, g.accepted = slices.DeleteFunc(slices.Clone(g.requests), isIt), slices.DeleteFunc(slices.Clone(g.accepted), isIt)
 }
 
 // resizable finds the node group that a request names.
@@ -103,10 +104,10 @@ func (g *Group) accept(r *Request) {
 	g.accepted, g.effects.Notify = append(g.accepted, r), append(g.effects.Notify, r.Accepted)
 }
 
-// answerAccepted reports success once there is no write that could follow at once.
+// answerAccepted reports success once AWS has every increase, and there is no other
+// write that could follow at once.
 func (g *Group) answerAccepted() {
-	if following := g.writes.mustResend || g.pendingDecrease > 0; !following || !g.work.underWay() {
+	if following := g.writes.mustResend || g.pendingDecrease > 0; g.increase.nodes == 0 && (!following || !g.work.underWay()) {
 		g.reply(nil, g.accepted...)
-		g.accepted = nil
 	}
 }

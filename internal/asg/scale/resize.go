@@ -16,25 +16,11 @@ import (
 // comes about once a minute.
 const pauseWait = 75 * time.Second
 
-// resendIsDue waits for launches in flight, whose effect the write would undo.
-func (g *Group) resendIsDue() bool {
-	return g.writes.mustResend && g.writes.inFlight == 0 && g.mayFence()
-}
-
-// resend writes what we believe, after a call whose effect on desired capacity is unknown.
-func (g *Group) resend() {
-	if g.launchRaisedDesired() {
-		g.writes.mustResend = false
-	} else if !g.mustFenceFirst(false, nil) {
-		g.setDesired(g.desired.value, 0, "confirmed desired capacity", g.giveWay, nil)
-	}
-}
-
 // giveWay drops what AWS refuses to hear, so that the target is again what AWS has.
 func (g *Group) giveWay(err error) {
 	if awsapi.Refused(err) {
 		g.reply(err, g.accepted...)
-		g.accepted, g.pendingDecrease, g.writes.mustResend = nil, 0, false
+		g.pendingDecrease, g.writes.mustResend = 0, false
 	}
 }
 
@@ -45,7 +31,7 @@ func (g *Group) lowerIsDue() bool {
 	case g.pendingDecrease == 0:
 		w.awaitsPauseUntil = time.Time{}
 		return false
-	case len(g.increases) > 0:
+	case g.isGrowing():
 		return false
 	case g.needsNoFence():
 		return true
@@ -67,7 +53,7 @@ func (g *Group) lower() {
 		w.awaitsPauseUntil = g.now.Add(pauseWait)
 	default:
 		w.awaitsPauseUntil = time.Time{}
-		g.setDesired(g.size.Units(g.size.Desired-g.pendingDecrease), g.pendingDecrease, "lowered desired capacity", g.giveWay, nil)
+		g.setDesired(g.size.Units(g.size.Desired-g.pendingDecrease), g.pendingDecrease, "lowered desired capacity", g.giveWay)
 	}
 }
 
@@ -77,9 +63,9 @@ func (g *Group) awsIsPausing() bool {
 }
 
 // setDesired writes desired capacity, which settles so much of the pending decrease.
-// failed and done may be nil.
-func (g *Group) setDesired(desired, settles int, why string, failed func(error), done func()) {
-	from, sent, doubtful := g.size.Desired, g.now, g.beginWrite(1)
+// failed may be nil.
+func (g *Group) setDesired(desired, settles int, why string, failed func(error)) {
+	from, sent, doubtful := g.size.Desired-g.increase.raised, g.now, g.beginWrite(1)
 	if g.fence != nil {
 		g.fence.floor = min(g.fence.floor, desired)
 	}
@@ -91,11 +77,11 @@ func (g *Group) setDesired(desired, settles int, why string, failed func(error),
 			g.pause("set desired capacity", err, failed)
 			return
 		}
+		// An increase that has waited is only now a write that reads may lag behind.
+		g.desired.mayShow(desired-g.size.Units(g.increase.raised), g.now)
 		g.desired.change(desired, g.now)
+		g.increase = increase{}
 		g.pendingDecrease, g.writes.mustResend, g.placeholders.asked = max(0, g.pendingDecrease-settles), false, sent
-		if done != nil {
-			done()
-		}
 		g.recount()
 		g.log.Info(why, zap.Int("from", from), zap.Int("to", g.size.Desired))
 	})

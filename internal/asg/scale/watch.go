@@ -73,7 +73,7 @@ func (g *Group) planWatch() {
 // leaves it to the poll.
 func (g *Group) watchSteps() (activities, read time.Duration) {
 	w, p := &g.watch, &g.placeholders
-	awaited := p.count(func(open placeholder) bool { return open.Increase == "" && open.Failure == nil }) > 0
+	awaited := p.count(func(open placeholder) bool { return open.Outside == "" && open.Failure == nil }) > 0
 	switch sinceAsked := g.now.Sub(w.askedAt); {
 	case g.retired != "" || g.size.Held != "" || g.current.Suspends(awsapi.ProcessLaunch):
 	case awaited && sinceAsked < eagerFor:
@@ -82,7 +82,7 @@ func (g *Group) watchSteps() (activities, read time.Duration) {
 		activities, read = closeStep, rereadStep
 	case !g.writes.awaitsPauseUntil.IsZero():
 		activities = closeStep
-	case len(p.open) > p.unasked():
+	case len(p.open) > p.outside():
 		activities = slowStep
 	}
 	if g.fence != nil && g.now.Before(w.guardUntil) {

@@ -89,12 +89,12 @@ func (g *Group) advance() {
 // nextWork is the most pressing thing that can be done now, or nil.
 func (g *Group) nextWork() (next func(), background bool) {
 	switch mayRetry := !g.config.ReadOnly && g.reached(g.work.retryAt); {
-	case mayRetry && g.resendIsDue():
-		return g.resend, false
+	case mayRetry && g.raiseIsDue():
+		return g.raise, false
 	case mayRetry && g.unfencedSurplus():
 		return g.takeInSurplus, false
-	case mayRetry && g.nextIncrease() != nil:
-		return g.makeIncrease, false
+	case mayRetry && g.nextLaunch() != nil:
+		return g.startLaunch, false
 	case len(g.requests) > 0 && mayRetry && g.holdIsOver():
 		return g.finishFence, false // Steady requests must not keep a fence up.
 	case len(g.requests) > 0 && g.requests[0].Delta > 0:
