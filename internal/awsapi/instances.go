@@ -18,7 +18,8 @@ import (
 // How deep the elements lie in
 // Response > Result > AutoScalingGroups > member > Instances > member > InstanceId.
 const (
-	groupDepth = 4 + iota
+	groupsDepth = 3 + iota
+	groupDepth
 	instancesDepth
 	instanceDepth
 	fieldDepth
@@ -38,7 +39,7 @@ func streamInstances(stack *middleware.Stack) error {
 		func(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
 			out, metadata, err := next.HandleDeserialize(ctx, in)
 			reply, answered := out.RawResponse.(*smithyhttp.Response)
-			if err != nil || !answered || reply.StatusCode != http.StatusOK {
+			if err != nil || !answered || reply.StatusCode >= http.StatusMultipleChoices {
 				return out, metadata, err
 			}
 			defer reply.Body.Close()
@@ -64,7 +65,11 @@ func splitInstances(page io.Reader) (map[string][]Instance, *bytes.Buffer, error
 			return nil, nil, fmt.Errorf("the XML closes %s, which is not open", end.Name.Local)
 		}
 		if errors.Is(err, io.EOF) {
-			return found.byGroup, &rest, encoder.Close() // It fails if the page was cut short.
+			// The SDK would take a reply with no elements for an account with no groups.
+			if !found.complete {
+				return nil, nil, io.ErrUnexpectedEOF
+			}
+			return found.byGroup, &rest, encoder.Close()
 		} else if err != nil {
 			return nil, nil, err
 		}
@@ -82,6 +87,8 @@ type instanceReader struct {
 	// path names the open elements, and text is what the innermost holds so far.
 	path []string
 	text []byte
+	// complete is set once the outermost element has closed.
+	complete bool
 	// These belong to the group that is being read.
 	group     string
 	instances []Instance
@@ -105,11 +112,13 @@ func (r *instanceReader) read(token xml.Token) xml.Token {
 	case xml.EndElement:
 		inInstances := r.inInstances()
 		switch depth := len(r.path); {
+		case depth == 1:
+			r.complete = true
 		case depth == fieldDepth && inInstances:
 			r.instances[len(r.instances)-1].set(token.Name.Local, string(r.text))
-		case depth == groupDepth+1 && token.Name.Local == "AutoScalingGroupName":
+		case depth == groupDepth+1 && r.inGroup() && token.Name.Local == "AutoScalingGroupName":
 			r.group = string(r.text)
-		case depth == groupDepth:
+		case depth == groupDepth && r.inGroup():
 			r.byGroup[r.group] = append([]Instance{}, r.instances...)
 			r.group, r.instances = "", r.instances[:0]
 		}
@@ -124,8 +133,12 @@ func (r *instanceReader) isOpen(end xml.EndElement) bool {
 	return len(r.path) > 0 && r.path[len(r.path)-1] == end.Name.Local
 }
 
+func (r *instanceReader) inGroup() bool {
+	return len(r.path) >= groupDepth && r.path[groupsDepth-1] == "AutoScalingGroups"
+}
+
 func (r *instanceReader) inInstances() bool {
-	return len(r.path) >= instancesDepth && r.path[instancesDepth-1] == "Instances"
+	return r.inGroup() && len(r.path) >= instancesDepth && r.path[instancesDepth-1] == "Instances"
 }
 
 func (i *Instance) set(field, text string) {
