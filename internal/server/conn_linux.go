@@ -4,6 +4,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync"
 	"syscall"
 	"unsafe"
 )
@@ -23,16 +24,22 @@ func (l directListener) Accept() (net.Conn, error) {
 		return conn, err
 	}
 	raw, err := socket.SyscallConn()
-	return directConn{conn, raw}, err
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return directConn{conn, newDirection("read", syscall.SYS_READ, raw.Read), newDirection("write", syscall.SYS_WRITE, raw.Write)}, nil
 }
 
 type directConn struct {
 	net.Conn
-	raw syscall.RawConn
+	in, out *direction
 }
 
 func (c directConn) Read(buffer []byte) (int, error) {
-	n, err := transfer(c.raw.Read, "read", syscall.SYS_READ, buffer)
+	c.in.Lock()
+	defer c.in.Unlock()
+	n, err := c.in.transfer(buffer)
 	if n == 0 && err == nil && len(buffer) > 0 {
 		return 0, io.EOF
 	}
@@ -40,31 +47,45 @@ func (c directConn) Read(buffer []byte) (int, error) {
 }
 
 func (c directConn) Write(data []byte) (written int, err error) {
+	c.out.Lock()
+	defer c.out.Unlock()
 	for written < len(data) && err == nil {
 		var n int
-		n, err = transfer(c.raw.Write, "write", syscall.SYS_WRITE, data[written:])
+		n, err = c.out.transfer(data[written:])
 		written += n
 	}
 	return written, err
 }
 
-// transfer makes one read or write. whenReady does the waiting, and keeps the deadlines.
-func transfer(whenReady func(func(fd uintptr) bool) error, name string, call uintptr, buffer []byte) (int, error) {
-	var result struct {
-		n     uintptr
-		errno syscall.Errno
-	}
-	err := whenReady(func(fd uintptr) (done bool) {
-		for result.errno = syscall.EINTR; result.errno == syscall.EINTR; {
-			result.n, _, result.errno = syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(buffer))), uintptr(len(buffer)))
+// direction is the reading or the writing half of a connection.
+type direction struct {
+	sync.Mutex
+	// transfer makes one read or write. Its caller must hold the lock.
+	transfer func(buffer []byte) (int, error)
+}
+
+// newDirection leaves the waiting and the deadlines to whenReady. Whatever is passed
+// to that escapes to the heap, so all transfers share one attempt and its variables.
+func newDirection(name string, call uintptr, whenReady func(func(fd uintptr) bool) error) *direction {
+	var (
+		buffer []byte
+		n      uintptr
+		errno  syscall.Errno
+	)
+	attempt := func(fd uintptr) (done bool) {
+		for errno = syscall.EINTR; errno == syscall.EINTR; {
+			n, _, errno = syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(buffer))), uintptr(len(buffer)))
 		}
-		return result.errno != syscall.EAGAIN
-	})
-	if err != nil {
-		return 0, err
+		return errno != syscall.EAGAIN
 	}
-	if result.errno != 0 {
-		return 0, os.NewSyscallError(name, result.errno)
-	}
-	return int(result.n), nil
+	return &direction{transfer: func(next []byte) (int, error) {
+		buffer = next
+		if err := whenReady(attempt); err != nil {
+			return 0, err
+		}
+		if errno != 0 {
+			return 0, os.NewSyscallError(name, errno)
+		}
+		return int(n), nil
+	}}
 }
