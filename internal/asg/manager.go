@@ -62,11 +62,11 @@ type Manager struct {
 	log    *zap.Logger
 
 	groups   sync.Map                 // Name -> *group, retired ones included.
-	members  sync.Map                 // Instance id -> *member.
 	listed   atomic.Pointer[[]*group] // Sorted by name.
 	syncedAt atomic.Pointer[time.Time]
 	told     map[string]bool // What the last poll warned of.
 	caller   atomic.Pointer[caller]
+	members  members
 
 	turns       chan struct{}
 	watchBudget *rate.Limiter
@@ -83,7 +83,7 @@ func New(config Config, cloud Cloud, log *zap.Logger) *Manager {
 		config.StuckLaunchTimeout = DefaultStuckLaunchTimeout
 	}
 	m := &Manager{
-		config: config, cloud: cloud, log: log,
+		config: config, cloud: cloud, log: log, members: members{byID: map[string]member{}},
 		turns: make(chan struct{}, turnsAtOnce), watchBudget: rate.NewLimiter(watchRate, watchBurst), rereads: make(chan string, maxRereads),
 	}
 	m.life, m.kill = context.WithCancel(context.Background())

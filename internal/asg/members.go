@@ -2,7 +2,7 @@ package asg
 
 import (
 	"slices"
-	"sync/atomic"
+	"sync"
 
 	"github.com/asgprovider/asg-provider/internal/asg/capacity"
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
@@ -21,31 +21,62 @@ type NodeRef struct {
 // for instances without one, which it names after their provider id.
 func (r NodeRef) registered() bool { return r.Name != "" && r.Name != r.ProviderID }
 
-// member is an instance of a managed group.
+// member is an instance of a managed group. The zero value stands for any other.
 type member struct {
 	group *group
 	zone  string
 	// providerID is what its Node says, once the autoscaler has shown us one.
-	providerID atomic.Pointer[string]
+	providerID string
 }
 
-func (m *Manager) member(instanceID string) *member {
-	if found, ok := m.members.Load(instanceID); ok {
-		return found.(*member)
+// members finds instances by id. A sync.Map would take twice the memory.
+type members struct {
+	mu   sync.Mutex
+	byID map[string]member
+}
+
+func (m *members) get(instanceID string) member {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.byID[instanceID]
+}
+
+// ofNode finds a node's instance, and remembers how a real Node spells its provider id.
+func (m *members) ofNode(node NodeRef) member {
+	instanceID := nodegroup.InstanceID(node.ProviderID)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	found := m.byID[instanceID]
+	if found.group != nil && node.registered() && found.providerID != node.ProviderID {
+		found.providerID = node.ProviderID
+		m.byID[instanceID] = found
 	}
-	return nil
+	return found
+}
+
+// replace changes a group's members from one list of instances to the next.
+func (m *members) replace(g *group, before, after []awsapi.Instance) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	listed := make(map[string]bool, len(after))
+	for _, instance := range after {
+		listed[instance.ID] = capacity.PhaseOf(instance.State) != capacity.Parked
+		if listed[instance.ID] && m.byID[instance.ID].group != g {
+			m.byID[instance.ID] = member{group: g, zone: instance.Zone}
+		}
+	}
+	for _, instance := range before {
+		if m.byID[instance.ID].group == g && !listed[instance.ID] {
+			delete(m.byID, instance.ID)
+		}
+	}
 }
 
 // NodeGroupFor finds the listed node group of an instance or placeholder, or nil.
 func (m *Manager) NodeGroupFor(node NodeRef) *nodegroup.NodeGroup {
-	var g *group
-	var zone string
-	if found := m.member(nodegroup.InstanceID(node.ProviderID)); found != nil {
-		g, zone = found.group, found.zone
-		if known := found.providerID.Load(); node.registered() && (known == nil || *known != node.ProviderID) {
-			found.providerID.Store(new(node.ProviderID))
-		}
-	} else if name, placeholderZone, isPlaceholder := nodegroup.ParsePlaceholderID(node.ProviderID); isPlaceholder {
+	found := m.members.ofNode(node)
+	g, zone := found.group, found.zone
+	if name, placeholderZone, isPlaceholder := nodegroup.ParsePlaceholderID(node.ProviderID); g == nil && isPlaceholder {
 		g, zone = m.group(name), placeholderZone
 	}
 	if g == nil {
@@ -63,12 +94,7 @@ func (m *Manager) NodeGroupFor(node NodeRef) *nodegroup.NodeGroup {
 // been seen. Reporting any other spelling would make a healthy machine look
 // unregistered, and the autoscaler deletes those undrained.
 func (m *Manager) registeredAs(instanceID string) string {
-	if found := m.member(instanceID); found != nil {
-		if id := found.providerID.Load(); id != nil {
-			return *id
-		}
-	}
-	return ""
+	return m.members.get(instanceID).providerID
 }
 
 // HasNode reports whether the autoscaler has shown us the instance's Node.
@@ -77,20 +103,9 @@ func (m *Manager) HasNode(instanceID string) bool { return m.registeredAs(instan
 // index brings the manager's members in line with the group's instances. The
 // group must be locked.
 func (g *group) index(instances []awsapi.Instance) {
-	if slices.Equal(instances, g.indexed) {
-		return
+	if !slices.Equal(instances, g.indexed) {
+		g.manager.members.replace(g, g.indexed, instances)
 	}
-	m, listed := g.manager, make(map[string]bool, len(instances))
-	for _, instance := range instances {
-		listed[instance.ID] = capacity.PhaseOf(instance.State) != capacity.Parked
-		if found := m.member(instance.ID); listed[instance.ID] && (found == nil || found.group != g) {
-			m.members.Store(instance.ID, &member{group: g, zone: instance.Zone})
-		}
-	}
-	for _, instance := range g.indexed {
-		if found := m.member(instance.ID); found != nil && found.group == g && !listed[instance.ID] {
-			m.members.CompareAndDelete(instance.ID, found)
-		}
-	}
+	// Keeping an equal list from an earlier poll would hold every instance twice.
 	g.indexed = instances
 }

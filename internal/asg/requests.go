@@ -49,12 +49,12 @@ func (m *Manager) Delete(ctx context.Context, id string, nodes []NodeRef) error 
 	for _, node := range nodes {
 		owner, zone, isPlaceholder := nodegroup.ParsePlaceholderID(node.ProviderID)
 		instance := nodegroup.InstanceID(node.ProviderID)
-		switch found := m.member(instance); {
+		switch found := m.members.get(instance); {
 		case isPlaceholder:
 			r.Placeholders[node.ProviderID] = true
 		case instance == "":
 			return scale.Errorf(scale.ErrInvalid, "%.300q is not the provider id of an EC2 instance or a slot", node.ProviderID)
-		case found == nil:
+		case found.group == nil:
 			r.Instances[instance], unknown = node.Reason, append(unknown, instance)
 			continue
 		default:
