@@ -77,7 +77,8 @@ func TestInstancesAreReadApartFromTheRestOfAPage(t *testing.T) {
 		}},
 		{Name: "empty", Tags: map[string]string{}, Instances: []awsapi.Instance{}},
 	}
-	reset := io.MultiReader(strings.NewReader(page[:strings.Index(page, "</Instances>")]), iotest.ErrReader(syscall.ECONNRESET))
+	unfinished, _, _ := strings.Cut(page, "</Instances>")
+	reset := io.MultiReader(strings.NewReader(unfinished), iotest.ErrReader(syscall.ECONNRESET))
 	for name, server := range map[string]aws.HTTPClient{
 		"at once":                  fixedReply(page),
 		"on a retry":               inTurn(http.StatusOK, reset, strings.NewReader(page)),
