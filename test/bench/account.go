@@ -25,6 +25,8 @@ type shape struct {
 	// version replaces the groups' numbered launch template version.
 	version                           string
 	largeUserData, managed, throttled bool
+	// asksZone makes large user data look up its zone, so that it is read for each.
+	asksZone bool
 	// fileEntries is the length of the tags file.
 	fileEntries int
 	// movers is how many groups, from the second on, move their pods to another.
@@ -73,6 +75,9 @@ func (s shape) launchTemplate(i int, team string) awsapi.LaunchTemplate {
 	if s.largeUserData {
 		template.UserData = []byte("#!/bin/bash\n" + strings.Repeat("if [ -d /opt/$APP ]; then echo \"$APP\" >> /tmp/log; fi\n", 280) +
 			"/etc/eks/bootstrap.sh demo --kubelet-extra-args --node-labels=team=" + team)
+	}
+	if s.asksZone {
+		template.UserData = append(template.UserData, ",zone=$(imds meta-data/placement/availability-zone)"...)
 	}
 	return template
 }

@@ -85,6 +85,7 @@ func compareOnce(o options, r *results, withBackgroundWork bool) {
 		if s.setup == sidecar {
 			s.measureReadsDuringRebuild(r, "a rebuild of every template", shape{})
 			s.measureReadsDuringRebuild(r, "the same with 16 KB of shell in each", shape{largeUserData: true})
+			s.measureReadsDuringRebuild(r, "the same when that shell asks for its zone", shape{largeUserData: true, asksZone: true})
 		}
 	}
 }
