@@ -181,7 +181,7 @@ func (g *Group) fenceIsUp(obstacle error) {
 // openFence returns our fence, made now if there was none. It takes over any other.
 func (g *Group) openFence(ownerFirst, takesOver bool) *fence {
 	if g.fence == nil {
-		g.fence = &fence{since: g.now, neededUntil: g.now.Add(hold), floor: g.desired.value}
+		g.fence = &fence{since: g.now, neededUntil: g.now.Add(hold), floor: g.desired.value - g.size.Units(g.increase.raised)}
 	}
 	f, others := g.fence, &g.fences
 	f.ownerFirst = ownerFirst
