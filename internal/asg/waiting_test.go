@@ -126,3 +126,18 @@ func TestAReplicaThatWasLeftDropsItsWaitingIncrease(t *testing.T) {
 		third.Sized(5, 5)
 	})
 }
+
+func TestEachIncreaseGetsItsMinuteOfRetries(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.Add(spec{Desired: 2})
+		established(w)
+		simtest.Fail(w.Sim, setDesired, awssim.Throttled())
+		w.OK(w.Increase("g", 1))
+		w.Loop(50 * time.Second)
+		w.OK(w.Increase("g", 1))
+		w.Loop(45 * time.Second)
+		simtest.Fail(w.Sim, setDesired, nil)
+		w.Loop(time.Minute)
+		w.Sized(4, 4)
+	})
+}

@@ -19,7 +19,8 @@ const increaseTimeout = time.Minute
 type increase struct {
 	// Of its nodes, raised are more desired capacity. The rest were still to be given up.
 	nodes, raised int
-	failingSince  time.Time
+	// failingSince starts afresh when the autoscaler adds more.
+	failingSince time.Time
 }
 
 // base is the size that an increase adds to. Surplus that AWS is made to keep would swallow it.
@@ -64,8 +65,7 @@ func (g *Group) grow(r *Request, nodes int) {
 	g.pendingDecrease, g.placeholders.asked = max(0, g.size.Desired-size), g.now
 	if !covered {
 		g.desired.change(max(g.desired.value, g.size.Units(size)), g.now)
-		g.increase.nodes += nodes
-		g.increase.raised += raised
+		g.increase = increase{nodes: g.increase.nodes + nodes, raised: g.increase.raised + raised}
 	}
 	g.accept(r)
 }
