@@ -387,3 +387,19 @@ func TestALostBatchOfTerminationsDecrementsOnce(t *testing.T) {
 		}
 	}
 }
+
+// Each process is too new to see that the one before it has ended the node.
+func TestRepeatedDecrementsToZeroAreNotTakenForTheOwners(t *testing.T) {
+	inEverySuspension(t, func(w *world, _ bool) {
+		w.AddLive(awssim.Group{Group: spec{Desired: 2}, Timing: awssim.Timing{Shutdown: 5 * time.Second}})
+		w.ReadLag(10 * time.Second)
+		established(w)
+		node := w.Instances("g")[1]
+		for range 3 {
+			w.Start()
+			_ = w.Delete("g", node) // AWS may refuse a repeat.
+		}
+		w.Loop(2 * fenceLife)
+		equal(w, "instances that AWS chose to end", w.Sim.Victims(), nil)
+	})
+}

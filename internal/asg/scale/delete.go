@@ -67,8 +67,8 @@ func (g *Group) deleteInstances() {
 	if len(waiting) == 0 || doubtful && g.mustFenceFirst(false, func(err error) { g.reply(err, waiting...) }) {
 		return
 	}
-	if g.fence != nil {
-		g.fence.floor -= g.size.Units(len(plan.ids[decrement]))
+	if f := g.fence; f != nil {
+		f.floor, f.sizeIsSet = f.floor-g.size.Units(len(plan.ids[decrement])), false
 	}
 	size := awsapi.MaxTerminateBatch
 	if g.now.Before(g.writes.singlyUntil) {

@@ -48,8 +48,9 @@ type fence struct {
 	// Surplus is our doing up to ceiling. Desired capacity below floor is someone
 	// else's choice, which stands.
 	floor, ceiling int
-	// shared is set if another process may have written too.
-	shared bool
+	// shared is set if another process may have written too, and sizeIsSet while our
+	// last write is one that set desired capacity.
+	shared, sizeIsSet bool
 	// v1 is the header of the earlier format's fence that this one is to lift.
 	v1 string
 }

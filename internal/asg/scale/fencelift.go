@@ -17,11 +17,11 @@ func (g *Group) holdIsOver() bool {
 func (g *Group) ours() int {
 	f := g.fence
 	floor, ceiling := f.floor, f.ceiling
-	// No process sets a size of zero on a group with instances, so a floor of 1 still
-	// spots the owner's, unless two decrements for one instance could have led there.
+	// No process sets a size of zero on a group with instances, so a floor of 1 still spots
+	// the owner's. Repeated decrements can lead there too, unless we have set the size since.
 	if f.shared {
 		floor, ceiling = min(floor, 1), math.MaxInt
-		if len(g.instances.ending) > 0 {
+		if !f.sizeIsSet || len(g.instances.ending)+len(g.instances.died) > 0 {
 			floor = 0
 		}
 	}

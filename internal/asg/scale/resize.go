@@ -77,6 +77,9 @@ func (g *Group) setDesired(desired, settles int, why string, failed func(error))
 			g.pause("set desired capacity", err, failed)
 			return
 		}
+		if g.fence != nil {
+			g.fence.sizeIsSet = true
+		}
 		// An increase that has waited is only now a write that reads may lag behind.
 		g.desired.mayShow(desired-g.size.Units(g.increase.raised), g.now)
 		g.desired.change(desired, g.now)
