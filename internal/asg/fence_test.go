@@ -351,6 +351,7 @@ func TestRemovingTheTagAgainAndAgainKeepsNoFenceUp(t *testing.T) {
 				w.AddLive(short(3, 2))
 				established(w)
 				w.OK(w.Decrease(-1))
+				equal(w, "fenced at first", fenced(w), true)
 				for range 30 * time.Minute / every {
 					w.Sim.Edit("g", func(g *awssim.Group) { delete(g.Tags, scale.FenceTag) })
 					w.Loop(every)
@@ -367,6 +368,7 @@ func TestARetiredGroupsFenceIsLifted(t *testing.T) {
 		w.Add(spec{Name: "other", Desired: 1})
 		established(w)
 		w.OK(w.Decrease(-1))
+		equal(w, "fenced at first", fenced(w), true)
 		w.Sim.Edit("g", func(g *awssim.Group) { delete(g.Tags, simtest.EnabledTag) })
 		w.Loop(15 * time.Minute)
 		equal(w, "suspended, tags", [2]any{fenced(w), len(w.Sim.Group("g").Tags)}, [2]any{false, 0})

@@ -399,6 +399,7 @@ func TestRepeatedDecrementsToZeroAreNotTakenForTheOwners(t *testing.T) {
 			w.Start()
 			_ = w.Delete("g", node) // AWS may refuse a repeat.
 		}
+		equal(w, "fenced at first", fenced(w), true)
 		w.Loop(2 * fenceLife)
 		equal(w, "instances that AWS chose to end", w.Sim.Victims(), nil)
 	})

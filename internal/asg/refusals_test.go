@@ -86,6 +86,7 @@ func TestATagThatCannotBePutBackKeepsNoFenceUp(t *testing.T) {
 		w.AddLive(group)
 		established(w)
 		w.OK(w.Decrease(-1))
+		equal(w, "fenced at first", fenced(w), true)
 		w.Loop(10 * time.Second)
 		w.Sim.Edit("g", func(g *awssim.Group) { delete(g.Tags, scale.FenceTag); g.Tags["fiftieth"] = "x" })
 		w.Loop(30 * time.Minute)

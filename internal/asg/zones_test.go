@@ -317,6 +317,7 @@ func TestTheOwnersLowerMaximumKeepsNoFenceUp(t *testing.T) {
 		w.Config.Mode.Synchronous = true
 		established(w)
 		w.OK(w.Increase("g", 1))
+		equal(w, "fenced at first", fenced(w), true)
 		w.Loop(40 * time.Second)
 		w.Sim.Edit("g", func(g *awssim.Group) { g.Max, g.Desired = 2, 2 })
 		w.Loop(30 * time.Minute)
@@ -330,6 +331,7 @@ func TestSurgeAtTheMaximumKeepsNoFenceUp(t *testing.T) {
 		w.Config.Mode.Synchronous = true
 		established(w)
 		w.OK(w.Increase("g", 1))
+		equal(w, "fenced at first", fenced(w), true)
 		w.Sim.Edit("g", func(g *awssim.Group) { g.Surge = 1 })
 		w.Loop(time.Minute)
 		w.Sim.Edit("g", func(g *awssim.Group) { g.Surge = 0 })
