@@ -13,6 +13,7 @@ import (
 
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
+	"github.com/asgprovider/asg-provider/internal/fit"
 	"github.com/asgprovider/asg-provider/internal/templates"
 )
 
@@ -173,7 +174,7 @@ func amount(q resource.Quantity) string {
 	if q.IsZero() {
 		return ""
 	}
-	return rounded(q)
+	return fit.Rounded(q)
 }
 
 func keysOfBoth[M ~map[K]V, K ~string, V any](a, b M) []K {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
+	"github.com/asgprovider/asg-provider/internal/fit"
 	"github.com/asgprovider/asg-provider/internal/templates"
 )
 
@@ -151,14 +152,14 @@ func (n ExplainedNode) resourceTable() table {
 		if len(n.Types) > 1 && r.InstanceType != "" && r.Name == corev1.ResourceMemory {
 			total.Source += " (least: " + r.InstanceType + ")"
 		}
-		rows.add(string(r.Name), rounded(total.Amount), total.Source)
+		rows.add(string(r.Name), fit.Rounded(total.Amount), total.Source)
 		for _, term := range r.Arithmetic[1:] {
 			amount := term.Amount.DeepCopy()
 			amount.Neg()
-			rows.add("  - "+term.Name, rounded(amount), term.Source)
+			rows.add("  - "+term.Name, fit.Rounded(amount), term.Source)
 		}
 		if len(r.Arithmetic) > 1 {
-			rows.add("  = allocatable", rounded(r.Allocatable), "")
+			rows.add("  = allocatable", fit.Rounded(r.Allocatable), "")
 		}
 	}
 	return rows

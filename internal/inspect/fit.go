@@ -12,6 +12,7 @@ import (
 
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
+	"github.com/asgprovider/asg-provider/internal/fit"
 	"github.com/asgprovider/asg-provider/internal/templates"
 )
 
@@ -52,42 +53,42 @@ func (s *Survey) Fit(ctx context.Context, m *Manifests) FitReport {
 	if err != nil {
 		report.Notes = append(report.Notes, "launch failures are unknown: "+awsapi.Describe(err))
 	}
-	var daemonSets, demands []demand
+	var daemonSets, demands []*fit.Pod
 	for _, w := range m.daemonSets {
-		daemonSets, report.DaemonSets = append(daemonSets, demandOf(w)), append(report.DaemonSets, qualified(w.Name, w.Namespace))
+		daemonSets, report.DaemonSets = append(daemonSets, fit.NewPod(w.Name, w.Pod)), append(report.DaemonSets, qualified(w.Name, w.Namespace))
 	}
 	for _, w := range m.Workloads {
-		d, absent := demandOf(w), []string(nil)
-		d.volumes, absent = m.storage.needs(w)
+		d, absent := fit.NewPod(w.Name, w.Pod), []string(nil)
+		d.Volumes, absent = m.storage.needs(w)
 		demands = append(demands, d)
-		report.Workloads = append(report.Workloads, WorkloadFit{w.Name, w.Namespace, d.requests, []Fit{}, notEvaluated(&w.Pod.Spec, len(daemonSets) > 0, absent)})
+		report.Workloads = append(report.Workloads, WorkloadFit{w.Name, w.Namespace, d.Requests, []Fit{}, notEvaluated(&w.Pod.Spec, len(daemonSets) > 0, absent)})
 	}
 	for _, n := range s.NodeGroups {
-		for i, fit := range s.fitGroup(n, history[n.Group.Name], daemonSets, demands) {
-			fit.Group = n.ID
-			report.Workloads[i].Groups = append(report.Workloads[i].Groups, fit)
+		for i, result := range s.fitGroup(n, history[n.Group.Name], daemonSets, demands) {
+			result.Group = n.ID
+			report.Workloads[i].Groups = append(report.Workloads[i].Groups, result)
 		}
 	}
 	return report
 }
 
-func (s *Survey) fitGroup(n *nodegroup.NodeGroup, history []awsapi.Activity, daemonSets, demands []demand) (fits []Fit) {
+func (s *Survey) fitGroup(n *nodegroup.NodeGroup, history []awsapi.Activity, daemonSets, demands []*fit.Pod) (fits []Fit) {
 	prediction, err := s.Templates.Explain(n.Group.Name, n.Zone)
 	if err != nil {
 		return slices.Repeat([]Fit{{Reasons: []string{"no template: " + err.Error()}}}, len(demands))
 	}
-	node := startNode(prediction.Node(), daemonSets)
+	node := fit.NewNode(prediction.Node(), daemonSets)
 	doubts, obstacles := templateDoubts(prediction, s.Templates.Problems(n.Group.Name)), s.launchObstacles(n, history)
 	for _, d := range demands {
-		fit := node.try(d)
-		fit.Caveats = doubts
-		if fit.Fits {
-			fit.Caveats = slices.Concat(obstacles, doubts)
-			if len(d.volumes) > 0 && n.Zone == "" && len(n.Group.Zones) > 1 {
-				fit.Caveats = append(fit.Caveats, "the node may launch in a zone that the volume does not allow")
+		result := Fit{Reasons: node.Obstacles(d), Caveats: doubts}
+		if result.Fits = len(result.Reasons) == 0; result.Fits {
+			result.PerNode, result.LimitedBy = node.Copies(d)
+			result.Caveats = slices.Concat(obstacles, doubts)
+			if len(d.Volumes) > 0 && n.Zone == "" && len(n.Group.Zones) > 1 {
+				result.Caveats = append(result.Caveats, "the node may launch in a zone that the volume does not allow")
 			}
 		}
-		fits = append(fits, fit)
+		fits = append(fits, result)
 	}
 	return fits
 }
@@ -190,7 +191,7 @@ func (r FitReport) WriteText(w io.Writer) {
 func (f WorkloadFit) writeText(w io.Writer) {
 	var requests []string
 	for _, name := range sortedKeys(f.Requests) {
-		requests = append(requests, fmt.Sprintf("%s %s", rounded(f.Requests[name]), name))
+		requests = append(requests, fmt.Sprintf("%s %s", fit.Rounded(f.Requests[name]), name))
 	}
 	if len(requests) == 0 {
 		requests = []string{"nothing"}

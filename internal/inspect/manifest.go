@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/asgprovider/asg-provider/internal/fit"
 )
 
 const (
@@ -100,7 +102,7 @@ func (m *Manifests) add(o object) error {
 	for _, owner := range o.Metadata.OwnerReferences {
 		if owner.Kind == "DaemonSet" {
 			workload.Name = "DaemonSet/" + owner.Name
-			unpin(pod)
+			fit.Unpin(pod)
 			m.addDaemonSet(workload)
 			return nil
 		}
@@ -125,14 +127,6 @@ func (m *Manifests) addDaemonSet(w Workload) {
 		m.daemonSets = append(m.daemonSets, w)
 	} else if w.Pod.Spec.NodeName == "" {
 		m.daemonSets[i] = w
-	}
-}
-
-// unpin drops the affinity that ties a DaemonSet's pod to its node. It has
-// replaced the DaemonSet's own, which only the DaemonSet can still tell.
-func unpin(pod *corev1.Pod) {
-	if pod.Spec.Affinity != nil {
-		pod.Spec.Affinity.NodeAffinity = nil
 	}
 }
 

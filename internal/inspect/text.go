@@ -9,8 +9,6 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode"
-
-	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 // Plain quotes text that could break a line or steer a terminal.
@@ -51,15 +49,6 @@ func some(items []string, limit int) string {
 		return fmt.Sprintf("%s (+%d)", strings.Join(items[:limit], ","), len(items)-limit)
 	}
 	return strings.Join(items, ",")
-}
-
-// rounded shows large byte counts, which are seldom whole, in Mi.
-func rounded(q resource.Quantity) string {
-	const mib = 1 << 20
-	if n := q.Value(); q.Format == resource.BinarySI && n > 100*mib && n%mib != 0 {
-		return fmt.Sprintf("%dMi", n/mib)
-	}
-	return q.String()
 }
 
 func sortedKeys[K ~string, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/asgprovider/asg-provider/internal/fit"
 )
 
 // storage is what claims, volumes and storage classes say about nodes.
@@ -40,7 +42,7 @@ type storageObject struct {
 	Spec     struct {
 		claim
 		ClaimRef     *struct{ Namespace, Name string }
-		NodeAffinity struct{ Required *corev1.NodeSelector }
+		NodeAffinity *corev1.VolumeNodeAffinity
 	}
 	AllowedTopologies []corev1.TopologySelectorTerm
 }
@@ -62,14 +64,14 @@ func readStorage(objects []object) (storage, error) {
 		case o.is("PersistentVolumeClaim"):
 			s.addClaim(keyOfClaim(o.Metadata.Namespace, name), in.Spec.claim)
 		case o.is("PersistentVolume"):
-			s.volumes[name] = cmp.Or(in.Spec.NodeAffinity.Required, zoneSelector(in.Metadata.Labels))
+			s.volumes[name] = fit.VolumeNodes(in.Spec.NodeAffinity, in.Metadata.Labels)
 			if ref := in.Spec.ClaimRef; ref != nil {
 				// A released volume still names a claim, which may since have got another.
 				key := keyOfClaim(ref.Namespace, ref.Name)
 				s.addClaim(key, claim{VolumeName: cmp.Or(s.claims[key].VolumeName, name)})
 			}
 		default:
-			s.classes[name] = topologySelector(in.AllowedTopologies)
+			s.classes[name] = fit.TopologyNodes(in.AllowedTopologies)
 			if in.Metadata.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" {
 				s.defaultClass = name
 			}
@@ -87,32 +89,6 @@ func (s *storage) addClaim(key claimKey, c claim) {
 			s.ordinals[key] = append(s.ordinals[key], ordinal)
 		}
 	}
-}
-
-// zoneSelector reads the label that gave a volume's zones before node affinity did.
-func zoneSelector(labels map[string]string) *corev1.NodeSelector {
-	zones := cmp.Or(labels[corev1.LabelTopologyZone], labels[corev1.LabelFailureDomainBetaZone])
-	if zones == "" {
-		return nil
-	}
-	return topologySelector([]corev1.TopologySelectorTerm{{
-		MatchLabelExpressions: []corev1.TopologySelectorLabelRequirement{{Key: corev1.LabelTopologyZone, Values: strings.Split(zones, "__")}},
-	}})
-}
-
-func topologySelector(topologies []corev1.TopologySelectorTerm) *corev1.NodeSelector {
-	if len(topologies) == 0 {
-		return nil
-	}
-	selector := &corev1.NodeSelector{}
-	for _, topology := range topologies {
-		var term corev1.NodeSelectorTerm
-		for _, label := range topology.MatchLabelExpressions {
-			term.MatchExpressions = append(term.MatchExpressions, corev1.NodeSelectorRequirement{Key: label.Key, Operator: corev1.NodeSelectorOpIn, Values: label.Values})
-		}
-		selector.NodeSelectorTerms = append(selector.NodeSelectorTerms, term)
-	}
-	return selector
 }
 
 // replicas turns a StatefulSet into one pod for each replica that has a claim
@@ -160,14 +136,8 @@ func (s *storage) replicas(o object, set Workload) (pods []Workload, err error) 
 	return pods, nil
 }
 
-// volumeNeed is the nodes that one of a pod's claims allows.
-type volumeNeed struct {
-	what  string
-	nodes *corev1.NodeSelector
-}
-
 // needs lists what the pod's claims ask of a node, and what the file lacks to tell.
-func (s *storage) needs(w Workload) (needs []volumeNeed, absent []string) {
+func (s *storage) needs(w Workload) (needs []fit.Volume, absent []string) {
 	for _, volume := range w.Pod.Spec.Volumes {
 		var c claim
 		var name string
@@ -193,7 +163,7 @@ func (s *storage) needs(w Workload) (needs []volumeNeed, absent []string) {
 		if nodes, found := source[key]; !found {
 			absent = append(absent, what)
 		} else if nodes != nil {
-			needs = append(needs, volumeNeed{what, nodes})
+			needs = append(needs, fit.Volume{Title: what, Nodes: nodes})
 		}
 	}
 	return needs, absent
