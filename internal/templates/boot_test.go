@@ -2,12 +2,17 @@ package templates_test
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/asgprovider/asg-provider/internal/awsapi"
+	"github.com/asgprovider/asg-provider/internal/templates"
 )
 
 // The expected results are model-labelled.
@@ -26,6 +31,8 @@ func TestKindsOfRealUserData(t *testing.T) {
 		Labels                  texts
 		Taints                  []string
 		MaxPods                 int
+		Allocatable             texts
+		MemoryWithheldMiB       *int64
 	}
 	if err := json.Unmarshal(read("expected.json"), &cases); err != nil {
 		t.Fatal(err)
@@ -39,12 +46,43 @@ func TestKindsOfRealUserData(t *testing.T) {
 				a.sim.AddImage(awsapi.Image{ID: "ami-case", Name: c.ImageName, Arch: awsapi.ArchX86})
 				node := a.predict(spec{}, launch{InstanceType: c.InstanceType, ImageID: "ami-case", Market: c.Market, UserData: read(name)})
 				c.Labels["pods"] = strconv.Itoa(c.MaxPods)
+				maps.Copy(c.Labels, c.Allocatable)
 				a.has(node, c.Labels)
+				if c.MemoryWithheldMiB != nil {
+					equal(a, "MiB of memory withheld", withheldMiB(node), *c.MemoryWithheldMiB)
+				}
 				equal(a, "taints", append([]string{}, taints(node)...), c.Taints)
 				equal(a, "problems", a.problemKinds(), nil)
 			})
 		})
 	}
+}
+
+func withheldMiB(node *corev1.Node) int64 {
+	return (node.Status.Capacity.Memory().Value() - node.Status.Allocatable.Memory().Value()) >> 20
+}
+
+func TestNitroEnclavesAreLeftToTags(t *testing.T) {
+	template := launch{InstanceType: "m5.xlarge", UserData: []byte(`#!/bin/bash
+sed -i 's/memory_mib:.*/memory_mib: 4096/' /etc/nitro_enclaves/allocator.yaml
+systemctl restart nitro-enclaves-allocator.service
+/etc/eks/bootstrap.sh demo
+`)}
+	t.Run("without them", func(t *testing.T) {
+		inAccount(t, func(a *account) {
+			node, problems := a.predict(spec{}, template), a.Problems("g")
+			if node.Annotations[templates.IncompleteAnnotation] == "" || len(problems) != 1 || !strings.Contains(problems[0].Fix, "resources/cpu and resources/hugepages-1Gi") {
+				a.Errorf("annotations %v, problems %v", node.Annotations, problems)
+			}
+		})
+	})
+	t.Run("with them", func(t *testing.T) {
+		inAccount(t, func(a *account) {
+			node := a.predict(spec{Tags: texts{tag + "resources/cpu": "1920m", tag + "resources/hugepages-1Gi": "4Gi"}}, template)
+			equal(a, "problems", a.problemKinds(), nil)
+			equal(a, "MiB of memory withheld", withheldMiB(node), 4096+893+100)
+		})
+	})
 }
 
 func TestScriptsLearnTheirMachine(t *testing.T) {

@@ -47,6 +47,9 @@ func (l launch) devices() map[corev1.ResourceName]Resource {
 	for _, size := range l.hugePageSizes() {
 		devices[corev1.ResourceHugePagesPrefix+size] = newResource(count(0), "none preallocated")
 	}
+	if pages := l.kubelet.HugePages; pages.Value > 0 {
+		devices[corev1.ResourceHugePagesPrefix+"2Mi"] = newResource(byteCount(pages.Value*2*mib), pages.Source)
+	}
 	return devices
 }
 

@@ -53,7 +53,7 @@ func (l launch) isEKSLinux() bool {
 
 // defaults names the source of a value that nothing overrides.
 func (l launch) defaults() string {
-	if l.isEKSLinux() {
+	if l.isEKSLinux() || l.family == kubelet.FamilyRancher {
 		return string(l.family) + " default"
 	}
 	return "kubelet default"

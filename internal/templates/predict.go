@@ -141,7 +141,7 @@ func (f *facts) applyNodegroup(p *Prediction) {
 	}
 }
 
-// deductHugePages takes pages that a tag declares out of derived memory.
+// deductHugePages takes huge pages out of memory, unless a tag gives the memory too.
 func (p *Prediction) deductHugePages() {
 	memory := p.Resources[corev1.ResourceMemory]
 	for _, name := range slices.Sorted(maps.Keys(p.Resources)) {

@@ -90,8 +90,11 @@ func (l launch) memory(sizingPods int64) Resource {
 	}
 	capacity := line.PromiseMiB(float64(l.machine.MemoryMiB)) * mib
 	threshold := kubelet.Threshold{Bytes: 100 * mib}
-	if l.family == kubelet.FamilyWindows {
+	switch l.family {
+	case kubelet.FamilyWindows:
 		threshold.Bytes = 500 * mib
+	case kubelet.FamilyRancher: // It replaces the kubelet's thresholds with ones for disks alone.
+		threshold.Bytes = 0
 	}
 	source := fmt.Sprintf("%dMi nominal, less what hypervisor and kernel keep on %s", l.machine.MemoryMiB, family)
 	reserved := l.reservations(corev1.ResourceMemory, byteCount((255+11*sizingPods)*mib), fmt.Sprintf(": 255Mi + 11Mi x %d pods", sizingPods))

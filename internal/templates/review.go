@@ -76,9 +76,15 @@ func unknownProblem(b *blueprint, unknown kubelet.Unknown, own hints) (problem P
 		tag, settled = "resources/memory", own.has(corev1.ResourceMemory)
 	case kubelet.AspectDisks:
 		tag, settled = "resources/ephemeral-storage", own.has(corev1.ResourceEphemeralStorage)
+	case kubelet.AspectHugePages:
+		settled = own.hasHugePages()
+		problem.Fix = "add the tag " + TagPrefix + "resources/hugepages-2Mi or hugepages-1Gi, with the amount that a real node has"
+	case kubelet.AspectEnclaves:
+		settled = own.hasHugePages() && own.has(corev1.ResourceCPU)
+		problem.Fix = "add the tags " + TagPrefix + "resources/cpu and resources/hugepages-1Gi or hugepages-2Mi, with the amounts that a real node has"
 	}
 	problem.Message = fmt.Sprintf("the user data of %s leaves %s unknown (%s: %s)", b.Ref.Name, unknown.Aspect, unknown.Source, unknown.Reason)
-	problem.Fix = "write the setting out in the user data, or add the tag " + TagPrefix + tag
+	problem.Fix = cmp.Or(problem.Fix, "write the setting out in the user data, or add the tag "+TagPrefix+tag)
 	return problem, !settled
 }
 

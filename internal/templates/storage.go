@@ -56,8 +56,12 @@ func (l launch) storage() (storage Resource, known bool) {
 		return Resource{}, false
 	}
 	capacity -= capacity % kib
+	threshold := kubelet.Threshold{Fraction: 0.1}
+	if l.family == kubelet.FamilyRancher {
+		threshold.Fraction = 0.05
+	}
 	return newResource(byteCount(capacity), source, l.reservations(corev1.ResourceEphemeralStorage, byteCount(gib), "")...).
-		less(l.eviction(kubelet.SignalNodeFS, kubelet.Threshold{Fraction: 0.1}, capacity)), true
+		less(l.eviction(kubelet.SignalNodeFS, threshold, capacity)), true
 }
 
 // instanceStore is 0 unless user data moves the kubelet to local disks.

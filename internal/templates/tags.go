@@ -49,6 +49,10 @@ func (h hints) has(name corev1.ResourceName) bool {
 	return found
 }
 
+func (h hints) hasHugePages() bool {
+	return h.has(corev1.ResourceHugePagesPrefix+"2Mi") || h.has(corev1.ResourceHugePagesPrefix+"1Gi")
+}
+
 // hint is one tag, understood. key and value are its usual spelling.
 type hint struct {
 	key, value string
@@ -238,6 +242,8 @@ func (f *facts) guesses(name corev1.ResourceName) bool {
 	switch name {
 	case corev1.ResourcePods:
 		return f.doubts(kubelet.AspectMaxPods) || slices.ContainsFunc(f.launches, func(l launch) bool { return !l.isEKSLinux() && !l.kubelet.MaxPods.IsSet() })
+	case corev1.ResourceHugePagesPrefix + "2Mi":
+		return f.doubts(kubelet.AspectHugePages) || f.doubts(kubelet.AspectEnclaves)
 	case corev1.ResourceEphemeralStorage:
 		return f.doubts(kubelet.AspectDisks) || f.doubts(kubelet.AspectReservations) ||
 			slices.ContainsFunc(f.launches, func(l launch) bool { return l.image == nil || !l.isEKSLinux() && l.family != kubelet.FamilyWindows })

@@ -181,9 +181,9 @@ func (r *reader) classify(p part, text string) {
 	case !isText && nodeConfigKind.MatchString(text):
 		r.addNodeConfig(text)
 	case !isText && settingsTable.MatchString(text):
-		r.whole = bottlerocket(text)
+		r.whole = doubtKernel(bottlerocket(text), text)
 	case !isText && talosMachine.MatchString(text):
-		r.whole = r.talos(text)
+		r.whole = doubtKernel(r.talos(text), text)
 	case strings.HasPrefix(p.mediaType, "text/x-shellscript") || strings.Contains(text, bootstrapPath):
 		r.addScript(p, start)
 	case !isText:

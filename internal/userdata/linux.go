@@ -33,11 +33,14 @@ type node struct {
 	edited      kubelet.Field   // what commands that were not followed may change
 	unseen      bool            // something ran or was fetched that is not in the user data
 	unfollowed  []string
+
+	hugePages string            // the kernel's vm.nr_hugepages, if sysctl has set it
+	loaded    map[string]string // the files that sysctl has read, as they were then
 }
 
 // linux follows one boot.
 func (r *reader) linux(b *script.Boot) *kubelet.Options {
-	n := &node{reader: r, Boot: b, units: map[string]bool{}, unseen: r.fetches, edited: r.unread}
+	n := &node{reader: r, Boot: b, units: map[string]bool{}, loaded: map[string]string{}, unseen: r.fetches, edited: r.unread}
 	b.Host = n
 	maps.Copy(b.Files, map[string]string{
 		"/etc/environment": "", "/etc/os-release": strings.ReplaceAll("ID=? NAME=? VERSION=? VERSION_ID=? PRETTY_NAME=?", "?", "_"+script.Unknown),
@@ -91,7 +94,7 @@ func (n *node) outcome() *kubelet.Options {
 	} else {
 		// A change that no restart follows races with the kubelet's start.
 		o = n.current()
-		o.Intersect(n.last, kubelet.AllFields, "changed after the kubelet starts")
+		o.Intersect(n.last, kubelet.AllFields|kubelet.HugePages, "changed after the kubelet starts")
 		o.Intersect(n.first, kubelet.Labels|kubelet.Taints, "changed after the Node registers")
 	}
 	if n.expression != "" {
@@ -106,7 +109,7 @@ func (n *node) outcome() *kubelet.Options {
 	if n.Files[eniMaxPodsPath] != "" {
 		n.edited |= kubelet.MaxPods | kubelet.KubeReserved
 	}
-	o.Doubt(n.edited, "script", kubelet.ReasonEdited)
+	o.Doubt(n.edited|n.unfollowedKernelSettings(), "script", kubelet.ReasonEdited)
 	return o
 }
 
@@ -127,6 +130,9 @@ func scan(o *kubelet.Options, text string) {
 // kubeletOptions reads a command line, after the files that it names.
 func (n *node) kubeletOptions(args []string) *kubelet.Options {
 	o := kubelet.NewOptions(cmp.Or(n.family, kubelet.FamilyPlain))
+	if n.hugePages != "" {
+		o.Set(kubelet.HugePages, n.hugePages, "sysctl "+hugePagesSetting)
+	}
 	flags, paths := kubelet.ParseFlags(args), kubelet.FlagValues(args)
 	if name := paths["--config"]; name != "" && path.Base(name) != "manifests" { // its meaning before Kubernetes 1.6
 		if config := n.applyConfigFile(o, name, true); name == al2ConfigPath && n.family == kubelet.FamilyAL2 && config.MaxPods == "" {

@@ -57,6 +57,7 @@ func summary(s kubelet.Settings) string {
 		add(ok, "%s(%d+%v)", signal, value.Value.Bytes>>20, value.Value.Fraction)
 	}
 	add(s.LocalDisks.IsSet(), "%s", s.LocalDisks.Value)
+	add(s.HugePages.IsSet(), "huge(%d)", s.HugePages.Value)
 	for _, u := range s.Unknowns {
 		add(u.Key == "", "?%s", strings.ReplaceAll(string(u.Aspect), " ", "-"))
 		add(u.Key != "", "?label(%s)", u.Key)

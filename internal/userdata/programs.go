@@ -62,6 +62,9 @@ func (n *node) Run(sh *script.Shell, command []string) (string, bool) {
 		n.start(func() *kubelet.Options { return n.kubeletOptions(args) })
 	case "systemctl", "service", "snap":
 		return "", n.systemctl(args)
+	case "sysctl":
+		n.sysctl(sh, args)
+		return script.Unknown, true
 	case "setup-local-disks":
 		n.disks = kubelet.Sourced[string]{Value: strings.Join(args, " "), Source: name}
 	case "mount", "ln":

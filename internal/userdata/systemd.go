@@ -148,6 +148,7 @@ func (n *node) startUnit(name string, restart bool) {
 		n.runRancher(distribution, n.rancherArgs)
 	}
 	if s.settings["ExecStart"] == nil {
+		n.edited |= kubelet.Mentioned(name) & kubelet.KernelFields
 		return
 	}
 	n.units[name] = true

@@ -26,10 +26,15 @@ const (
 	LocalDisks
 	MaxPodsExpression
 	SkipENIMaxPods
+	HugePages
+	Enclaves
 
 	AllFields    = MaxPodsExpression - 1
 	FlagFields   = AllFields &^ LocalDisks
 	ConfigFields = FlagFields &^ Labels
+	// KernelFields take memory before the kubelet sees it. Few machines use them,
+	// so they are in doubt only where user data names them.
+	KernelFields = HugePages | Enclaves
 )
 
 // Reasons for an [Unknown].
@@ -44,14 +49,19 @@ var fieldWords = map[string]Field{
 	"nodelabel": Labels, "withtaints": Taints, "nodetaint": Taints, "maxpods": MaxPods, "podspercore": PodsPerCore,
 	"reservedcpus": ReservedCPUs, "reservedsystemcpus": ReservedCPUs, "kubereserved": KubeReserved, "toreserve": KubeReserved,
 	"systemreserved": SystemReserved, "evictionhard": EvictionHard, "memory.available": EvictionHard, "nodefs.available": EvictionHard,
-	"localdisks": LocalDisks,
+	"localdisks":  LocalDisks,
+	"nrhugepages": HugePages, "hugepages=": HugePages, "hugepages =": HugePages, "hugepagesz": HugePages, "hugeadm": HugePages,
+	"enclavesallocator": Enclaves, "enclaves/allocator": Enclaves,
 }
 
-var separators = strings.NewReplacer("-", "", "_", "")
+var (
+	separators = strings.NewReplacer("-", "", "_", "")
+	lookalikes = strings.NewReplacer("reservedcgroup", "", "transparenthugepage", "")
+)
 
 // Mentioned returns the fields that text names, as flags, keys or variables.
 func Mentioned(text string) (fields Field) {
-	text = strings.ReplaceAll(separators.Replace(strings.ToLower(text)), "reservedcgroup", "")
+	text = lookalikes.Replace(separators.Replace(strings.ToLower(text)))
 	for word, field := range fieldWords {
 		if strings.Contains(text, word) {
 			fields |= field
@@ -102,7 +112,7 @@ func (o *Options) put(field Field, key, value, source string) {
 }
 
 var aspects = map[Field]Aspect{
-	Labels: AspectLabels, Taints: AspectTaints, LocalDisks: AspectDisks,
+	Labels: AspectLabels, Taints: AspectTaints, LocalDisks: AspectDisks, HugePages: AspectHugePages, Enclaves: AspectEnclaves,
 	MaxPods: AspectMaxPods, PodsPerCore: AspectMaxPods, MaxPodsExpression: AspectMaxPods, SkipENIMaxPods: AspectMaxPods,
 	ReservedCPUs: AspectReservations, KubeReserved: AspectReservations, SystemReserved: AspectReservations, EvictionHard: AspectReservations,
 }

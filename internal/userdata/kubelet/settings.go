@@ -67,6 +67,9 @@ type Settings struct {
 	// LocalDisks says what becomes of NVMe instance-store disks.
 	LocalDisks Sourced[DiskStrategy]
 
+	// HugePages is the number of 2 MiB pages that the kernel sets aside.
+	HugePages Sourced[int64]
+
 	// Unknowns lists what reading alone cannot tell. The other fields still
 	// hold everything that is known.
 	Unknowns []Unknown
@@ -156,6 +159,10 @@ const (
 	AspectReservations Aspect = "reservations"
 	// AspectDisks covers the use of instance-store disks.
 	AspectDisks Aspect = "disks"
+	// AspectHugePages covers huge pages of any size, and the memory that they take.
+	AspectHugePages Aspect = "huge pages"
+	// AspectEnclaves covers the CPUs and huge pages that Nitro Enclaves take.
+	AspectEnclaves Aspect = "the share of Nitro Enclaves"
 )
 
 // Unknown is something that user data decides only when the machine boots.

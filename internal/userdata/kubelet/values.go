@@ -67,6 +67,8 @@ func (s *Settings) parse(field Field, key string, text Sourced[string]) (ok bool
 		return s.MaxPods.accept(number, text.Source, err == nil && number > 0)
 	case PodsPerCore:
 		return s.PodsPerCore.accept(number, text.Source, err == nil && number >= 0)
+	case HugePages:
+		return s.HugePages.accept(number, text.Source, err == nil && number >= 0)
 	case ReservedCPUs:
 		number, ok = countCPUs(text.Value)
 		return s.ReservedCPUs.accept(number, text.Source, ok)

@@ -147,10 +147,13 @@ func (s *Shell) echo(args []string) {
 // printf follows one use of a format with only %s. A width could fill memory,
 // and a numeric conversion would turn Unknown into zero.
 func (s *Shell) printf(args []string) {
+	if wordAt(args, 0) == "--" {
+		args = args[1:]
+	}
 	switch format, values := wordAt(args, 0), from(args, 1); {
 	case format == "-v":
 		s.set(wordAt(args, 1), Unknown, false)
-	case format == "--" || strings.Count(format, "%") != len(values) || strings.Count(format, "%s") != len(values):
+	case strings.Count(format, "%") != len(values) || strings.Count(format, "%s") != len(values):
 		s.unread("printf " + strings.Join(args, " "))
 	default:
 		text, _, _ := expand.Format(s.config(), format, values) // %s cannot fail
