@@ -32,7 +32,11 @@ const (
 	OnDemand      Market = "on-demand"
 	Spot          Market = "spot"
 	CapacityBlock Market = "capacity-block"
+	Interruptible Market = "interruptible-capacity-reservation"
 )
+
+// IsReserved reports whether the market's instances exist only inside a reservation.
+func (m Market) IsReserved() bool { return m == CapacityBlock || m == Interruptible }
 
 // LaunchTemplate is one launch template version, or a launch configuration.
 type LaunchTemplate struct {

@@ -104,7 +104,7 @@ func (g *Group) ReservationUse(template ReservationSpec, market Market) Reservat
 		use.Only = len(g.Mixed.CapacityTypes) > 0 && !slices.Contains(g.Mixed.CapacityTypes, string(OnDemand))
 	default:
 		// EC2 falls back to On-Demand from a resource group, but not from an id.
-		use.Only = market == CapacityBlock || template.Preference == ReservationsOnly || len(template.IDs) > 0
+		use.Only = market.IsReserved() || template.Preference == ReservationsOnly || len(template.IDs) > 0
 	}
 	return use
 }

@@ -84,6 +84,10 @@ func TestWhatAWSSaysAboutRoom(t *testing.T) {
 		"a resource group": {func(a *account) {
 			a.template.Reservation.ResourceGroups = []string{"arn:aws:resource-groups:::group/r"}
 		}, uncapped, ""},
+		"an interruptible one, named by the group": {func(a *account) {
+			a.template.Market = awsapi.Interruptible
+			a.Reservation.IDs = []string{"cr-1"}
+		}, 5, "cr-1 had 3 of 10 left"},
 		"Spot beside them":       {func(a *account) { a.Reservation.Preference, a.Mixed = only, simtest.Spot("m5.large") }, uncapped, ""},
 		"a running block":        {func(a *account) { a.block(41 * time.Minute) }, 5, "3 of 10 left"},
 		"a block about to end":   {func(a *account) { a.block(39 * time.Minute) }, 2, "cr-1 ends at 2000-01-01T00:39:00Z"},
