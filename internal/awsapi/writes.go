@@ -2,7 +2,9 @@ package awsapi
 
 import (
 	"context"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
@@ -14,10 +16,23 @@ const (
 	MaxTerminateBatch = 100
 	MaxProtectBatch   = 50
 	MaxLaunchBatch    = 100
+	MaxTagBatch       = 25
 	MaxTags           = 50
 	MaxTagKeyLength   = 128
 	MaxTagValueLength = 256
 )
+
+// TagRoom is how many more tags a group with these may take. AWS's own, whose keys
+// start with "aws:", do not count towards MaxTags.
+func TagRoom(tags map[string]string) int {
+	room := MaxTags
+	for key := range tags {
+		if !strings.HasPrefix(key, "aws:") {
+			room--
+		}
+	}
+	return room
+}
 
 // SetDesired sets a group's desired capacity, ignoring cooldowns. The caller must
 // learn of an attempt that went unanswered, so it is resent only after a throttle.
@@ -80,24 +95,33 @@ func (c *Client) Unprotect(ctx context.Context, group string, ids []string) erro
 
 // PutTags adds or replaces tags on the group alone, not on its instances.
 func (c *Client) PutTags(ctx context.Context, group string, tags map[string]string) error {
-	var in autoscaling.CreateOrUpdateTagsInput
-	for key, value := range tags {
-		tag := groupTag(group, key)
-		tag.Value, tag.PropagateAtLaunch = &value, aws.Bool(false)
-		in.Tags = append(in.Tags, tag)
+	for batch := range slices.Chunk(slices.Sorted(maps.Keys(tags)), MaxTagBatch) {
+		var in autoscaling.CreateOrUpdateTagsInput
+		for _, key := range batch {
+			tag := groupTag(group, key)
+			tag.Value = aws.String(tags[key])
+			tag.PropagateAtLaunch = aws.Bool(false)
+			in.Tags = append(in.Tags, tag)
+		}
+		if _, err := c.urgent.CreateOrUpdateTags(ctx, &in); err != nil {
+			return err
+		}
 	}
-	_, err := c.urgent.CreateOrUpdateTags(ctx, &in)
-	return err
+	return nil
 }
 
 // DeleteTags removes tags from the group, whatever their values.
 func (c *Client) DeleteTags(ctx context.Context, group string, keys []string) error {
-	var in autoscaling.DeleteTagsInput
-	for _, key := range keys {
-		in.Tags = append(in.Tags, groupTag(group, key))
+	for batch := range slices.Chunk(keys, MaxTagBatch) {
+		var in autoscaling.DeleteTagsInput
+		for _, key := range batch {
+			in.Tags = append(in.Tags, groupTag(group, key))
+		}
+		if _, err := c.urgent.DeleteTags(ctx, &in); err != nil {
+			return err
+		}
 	}
-	_, err := c.urgent.DeleteTags(ctx, &in)
-	return err
+	return nil
 }
 
 func groupTag(group, key string) types.Tag {

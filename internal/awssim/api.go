@@ -300,7 +300,7 @@ func (a API) PutTags(ctx context.Context, name string, tags map[string]string) e
 			}
 			merged[key] = value
 		}
-		if len(merged) > awsapi.MaxTags {
+		if awsapi.TagRoom(merged) < 0 {
 			return &Error{http.StatusBadRequest, "LimitExceeded", "The group would have too many tags"}
 		}
 		g.Tags = merged

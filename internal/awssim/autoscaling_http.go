@@ -47,13 +47,22 @@ func (a API) operations() map[string]queryOperation {
 			for i, key := range f.list("Tags.member", ".Key") {
 				tags[key] = f.Get("Tags.member." + strconv.Itoa(i+1) + ".Value")
 			}
+			if len(tags) > awsapi.MaxTagBatch {
+				return nil, errTooManyTags
+			}
 			return nil, a.PutTags(ctx, f.Get("Tags.member.1.ResourceId"), tags)
 		},
 		"DeleteTags": func(ctx context.Context, f form) (any, error) {
-			return nil, a.DeleteTags(ctx, f.Get("Tags.member.1.ResourceId"), f.list("Tags.member", ".Key"))
+			keys := f.list("Tags.member", ".Key")
+			if len(keys) > awsapi.MaxTagBatch {
+				return nil, errTooManyTags
+			}
+			return nil, a.DeleteTags(ctx, f.Get("Tags.member.1.ResourceId"), keys)
 		},
 	}
 }
+
+var errTooManyTags = invalid("One call may add or remove at most %d tags", awsapi.MaxTagBatch)
 
 func (a API) serveGroups(ctx context.Context, f form) (any, error) {
 	names, pageSize := f.list("AutoScalingGroupNames.member", ""), f.number("MaxRecords", 50)

@@ -73,7 +73,7 @@ func (s *Survey) TagDoubts() (doubts []string) {
 	return doubts
 }
 
-// Apply adds the missing tags, all or none. It changes no tag that exists.
+// Apply adds the missing tags, or none if the group lacks room for all. It changes no tag that exists.
 func (s *Survey) Apply(ctx context.Context, list TagList) error {
 	group, missing := s.Discovery.Groups[0], map[string]string{}
 	for i, tag := range list {
@@ -81,14 +81,11 @@ func (s *Survey) Apply(ctx context.Context, list TagList) error {
 			missing[tag.Key], list[i].state = tag.Value, tagAdded
 		}
 	}
-	if total := len(group.Tags) + len(missing); total > awsapi.MaxTags {
-		return fmt.Errorf("nothing was added: %s would have %d tags and AWS allows %d, so delete %d first", group.Name, total, awsapi.MaxTags, total-awsapi.MaxTags)
-	}
-	if len(missing) == 0 {
-		return nil
+	if excess := len(missing) - awsapi.TagRoom(group.Tags); excess > 0 {
+		return fmt.Errorf("nothing was added: %s would have %d tags and AWS allows %d, so delete %d first", group.Name, awsapi.MaxTags+excess, awsapi.MaxTags, excess)
 	}
 	if err := s.Cloud.PutTags(ctx, group.Name, missing); err != nil {
-		return fmt.Errorf("cannot add the tags: %s", awsapi.Describe(err))
+		return fmt.Errorf("cannot add every tag: %s", awsapi.Describe(err))
 	}
 	return nil
 }

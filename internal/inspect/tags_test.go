@@ -6,6 +6,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/asgprovider/asg-provider/internal/awssim"
 	"github.com/asgprovider/asg-provider/internal/templates"
 )
 
@@ -14,6 +15,7 @@ func TestApplyAddsMissingTagsOrNone(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			s := newSetUp()
 			s.Tags[templates.TagPrefix+"label/team"] = "mine"
+			s.Tags["aws:cloudformation:stack-name"] = "does not count"
 			for i := range existing {
 				s.Tags[fmt.Sprint(i)] = ""
 			}
@@ -30,6 +32,26 @@ func TestApplyAddsMissingTagsOrNone(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestApplyAddsMoreTagsThanOneCallTakes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSetUp()
+		var labels []string
+		for i := range 28 {
+			labels = append(labels, fmt.Sprintf("--node-labels=label%d=x", i))
+		}
+		s.template.UserData = awssim.NodeConfig(labels...)
+		survey := s.survey(t, "g")
+		before := len(s.sim.Group("g").Tags)
+		list, err := survey.Tags()
+		if err == nil {
+			err = survey.Apply(t.Context(), list)
+		}
+		if added := len(s.sim.Group("g").Tags) - before; err != nil || added != 30 {
+			t.Errorf("added %d tags: %v", added, err)
+		}
+	})
 }
 
 func TestNamesStayText(t *testing.T) {
