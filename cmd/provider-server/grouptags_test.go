@@ -54,3 +54,10 @@ func TestCheckNamesAnEntryWithNoEffect(t *testing.T) {
 		t.Error(stdout)
 	}
 }
+
+func TestAMistakenKeyInTheFileIsReportedWithTheNearest(t *testing.T) {
+	code, stdout, _ := command(t, "", "check --demo "+tagsFlag(t, "- {match: general, tags: {asg-provider/moveto: spot, ASG-Provider/Hourly-Price: 1}}"))
+	if code != 0 || strings.Count(stdout, "nothing reads") != 1 || !strings.Contains(stdout, "the nearest key is asg-provider/move-to\n") {
+		t.Errorf("exit %d\n%s", code, stdout)
+	}
+}

@@ -79,6 +79,7 @@ func (f *File) reload() (changed bool, err error) {
 
 // Watch follows changes to the file until ctx ends.
 func (f *File) Watch(ctx context.Context, log *zap.Logger) {
+	f.logMistakenKeys(log)
 	// A pipe, as from the shell's <(...), can be read only once.
 	if info, err := os.Stat(f.path); err == nil && !info.Mode().IsRegular() {
 		return
@@ -96,10 +97,26 @@ func (f *File) Watch(ctx context.Context, log *zap.Logger) {
 		case err == nil:
 			if logged = ""; changed {
 				log.Info("reloaded the group tags", zap.String("file", f.path), zap.Int("entries", len(f.Entries())))
+				f.logMistakenKeys(log)
 			}
 		case err.Error() != logged:
 			logged = err.Error()
 			log.Warn("cannot use the changed group tags; keeping the last good ones", zap.Error(err))
+		}
+	}
+}
+
+func (f *File) logMistakenKeys(log *zap.Logger) {
+	logged := map[string]bool{}
+	for _, entry := range f.Entries() {
+		for key := range entry.Tags {
+			if logged[key] {
+				continue
+			}
+			logged[key] = true
+			if nearest, mistaken := Mistaken(key); mistaken {
+				log.Warn("nothing reads a tag in the group tags", zap.String("file", f.path), zap.Int("line", entry.Line), zap.String("key", key), zap.String("nearest", nearest))
+			}
 		}
 	}
 }

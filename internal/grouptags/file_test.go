@@ -110,6 +110,8 @@ func TestAChangeIsFollowedAndABadOneIsNot(t *testing.T) {
 		expect("2", 1, 3)
 		write(t, file.Path(), "[]")
 		expect("", 0, 3)
+		write(t, file.Path(), "[{match: g, tags: {k: 4, asg-provider/moveto: spot}}]")
+		expect("4", 0, 4)
 	})
 }
 

@@ -87,6 +87,9 @@ func (s *Survey) Check(ctx context.Context, options CheckOptions) CheckReport {
 	tasks.Wait()
 
 	report := CheckReport{Findings: append(append([]Finding{}, s.checkDiscovery()...), refusals...)}
+	if rightsUnknown != nil {
+		report.Findings = append(report.Findings, unconfirmedFence(options.Role, rightsUnknown))
+	}
 	report.Findings = append(report.Findings, s.checkTagsFile()...)
 	report.Findings = append(report.Findings, s.checkMoves()...)
 	for _, action := range s.Cloud.Denied() {
@@ -100,14 +103,6 @@ func (s *Survey) Check(ctx context.Context, options CheckOptions) CheckReport {
 				Warning, "not-checked", "", awsapi.Describe(err), "findings that need this call are missing", "run check again, or see that AWS can be reached",
 			})
 		}
-	}
-	// Few roles may use IAM's simulator, so its silence counts only on request.
-	if rightsUnknown != nil && options.Role != "" {
-		report.Findings = append(report.Findings, Finding{
-			Warning, "not-checked", "", awsapi.Describe(rightsUnknown), "the role may be unable to write or fence", "give the role's whole ARN, and allow " + simulateAction + " on it",
-		})
-	} else if rightsUnknown != nil {
-		report.Notes = append(report.Notes, "whether the role may write and fence is unknown: "+awsapi.Describe(rightsUnknown))
 	}
 	for i, n := range s.NodeGroups {
 		if i == 0 || s.NodeGroups[i-1].Group.Name != n.Group.Name {

@@ -65,6 +65,12 @@ func (s *setUp) resurvey(t *testing.T, only string) *inspect.Survey {
 	return survey
 }
 
+func (s *setUp) managedByEKS() {
+	s.Tags[awsapi.TagEKSCluster] = "ours"
+	s.Tags[awsapi.TagEKSNodegroup] = "g"
+	s.sim.AddNodegroup(awsapi.Nodegroup{Cluster: "ours", Name: "g"})
+}
+
 func (s *setUp) failed(message string, ago time.Duration) {
 	at := time.Now().Add(-ago)
 	s.history = []awsapi.Activity{{Description: "Launching a new EC2 instance", Status: "Failed", Message: message, Start: at, End: at}}
@@ -149,7 +155,20 @@ func spoilers() map[string]func(s *setUp, raise bool) {
 			for i := range either(raise, 49, 48) {
 				s.Tags[fmt.Sprint(i)] = ""
 			}
+			for i := range 3 {
+				s.Tags[fmt.Sprint("aws:", i)] = ""
+			}
 		},
+		"warning unknown-tag": func(s *setUp, raise bool) {
+			s.Tags[either(raise, "asg-provider/splitzones", " ASG-provider/Split-Zones")] = "true"
+		},
+		"warning cluster-api": func(s *setUp, raise bool) {
+			s.Tags["sigs.k8s.io/cluster-api-provider-aws/cluster/ours"] = "owned"
+			if !raise {
+				s.managedByEKS()
+			}
+		},
+		"warning cloudformation": func(s *setUp, raise bool) { s.Tags[either(raise, "aws:cloudformation:stack-name", "stack")] = "nodes" },
 		"warning launch-failure": func(s *setUp, raise bool) { s.failed(awssim.NoSpotCapacity, either(raise, time.Minute, 2*time.Hour)) },
 		"error launch-failure":   func(s *setUp, raise bool) { s.failed(awssim.MissingImage, either(raise, time.Minute, 2*time.Hour)) },
 		"warning stuck-instances": func(s *setUp, raise bool) {
@@ -217,8 +236,7 @@ func TestMissingPermissionsAreNamed(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				s := newSetUp()
 				s.Mixed = simtest.Spot("m5.large", "m5a.large", "m6i.large")
-				s.Tags[awsapi.TagEKSCluster], s.Tags[awsapi.TagEKSNodegroup] = "ours", "g"
-				s.sim.AddNodegroup(awsapi.Nodegroup{Cluster: "ours", Name: "g"})
+				s.managedByEKS()
 				s.subnet(awsapi.Subnet{FreeAddresses: 1000})
 				s.reserve(func(*awsapi.Reservation) {})
 				simtest.Fail(s.sim, action, simtest.Denied())

@@ -80,6 +80,23 @@ func (r right) findings(role string, groups []*awsapi.Group, refused []awsapi.Re
 	return findings
 }
 
+// unconfirmedFence is the finding when IAM's simulator gives no clear answer. The
+// in-tree provider's policy allows neither the simulator nor the fence.
+func unconfirmedFence(role string, cause error) Finding {
+	finding := Finding{
+		Severity:    Warning,
+		Code:        "fence-unconfirmed",
+		Message:     "cannot confirm that the role may write and fence: " + awsapi.Describe(cause),
+		Consequence: "if it has the in-tree provider's policy, there is no fence, and AWS may terminate a busy node when a launch lands late",
+		Fix:         "give the role deploy/iam/full.json, which allows both the fence and this question; if its ARN has a path, pass --role",
+	}
+	if role != "" {
+		finding.Code = "not-checked"
+		finding.Fix = "give the role's whole ARN, and allow " + simulateAction + " on it"
+	}
+	return finding
+}
+
 // CheckDenied is the whole report when groups cannot even be listed.
 func CheckDenied(err error) CheckReport {
 	return CheckReport{Findings: []Finding{permissionFinding(awsapi.Action(err))}}

@@ -23,6 +23,9 @@ const (
 	fewestSpotTypes   = 3
 	// sizeTolerance lets types of one nominal size, from any generation, pass.
 	sizeTolerance = 1.1
+
+	clusterAPITagPrefix = "sigs.k8s.io/cluster-api-provider-aws/cluster/"
+	cloudFormationTag   = "aws:cloudformation:stack-name"
 )
 
 // groupCheck gathers the findings of one Auto Scaling group.
@@ -73,6 +76,8 @@ func (s *Survey) checkGroup(n *nodegroup.NodeGroup, seen evidence) []Finding {
 	c.zones(seen.zonal)
 	c.settings(seen.policies[name], seen.schedules[name])
 	c.replacements()
+	c.otherOwners()
+	c.unknownTags()
 	c.launchFailure(seen.history[name])
 	c.stuckInstances(seen.history[name])
 	c.accelerators()
@@ -98,6 +103,9 @@ func (c *groupCheck) notices() {
 			consequence = "a shortage leaves unfilled capacity that must be given up again"
 		case nodegroup.NoticeNotSplit:
 			consequence = "the autoscaler cannot choose a zone"
+			if c.isManagedByEKS() {
+				notice.Fix = zonalNodegroups
+			}
 		}
 		c.report(severity, string(notice.Kind), notice.Message, consequence, cmp.Or(notice.Fix, "remove the cause, or take the group out of discovery"))
 	}
@@ -186,7 +194,7 @@ func (c *groupCheck) settings(policies, schedules []string) {
 	if _, _, err := pricing.Override(c.group); err != nil {
 		c.report(Error, string(templates.UnreadableTag), err.Error(), "the price expander uses AWS's price", "correct or delete the tag")
 	}
-	if _, fenced := c.group.Tags[scale.FenceTag]; len(c.group.Tags) >= awsapi.MaxTags && !fenced {
+	if _, fenced := c.group.Tags[scale.FenceTag]; awsapi.TagRoom(c.group.Tags) <= 0 && !fenced {
 		c.report(Warning, "too-many-tags", fmt.Sprintf("has all %d tags that AWS allows", awsapi.MaxTags),
 			"a crash while a fence is up would leave Terminate suspended", "leave room for one tag; --group-tags can hold the others")
 	}
@@ -201,6 +209,25 @@ func (c *groupCheck) replacements() {
 	}
 	if lifetime := c.group.MaxInstanceLifetime; lifetime > 0 {
 		c.report(Warning, "max-instance-lifetime", fmt.Sprintf("has a MaxInstanceLifetime of %.0f hours", lifetime.Hours()), undrained+" when they reach that age", "set it to 0"+handler)
+	}
+}
+
+func (c *groupCheck) isManagedByClusterAPI() bool {
+	// Its pools of the EKS kind leave the group's processes alone.
+	return !c.isManagedByEKS() && slices.ContainsFunc(sortedKeys(c.group.Tags), func(key string) bool { return strings.HasPrefix(key, clusterAPITagPrefix) })
+}
+
+// otherOwners finds the tools that have their own use for the Terminate process.
+func (c *groupCheck) otherOwners() {
+	if c.isManagedByClusterAPI() {
+		c.report(Warning, "cluster-api", "belongs to Cluster API, which resumes Terminate at each reconcile",
+			"a fence can be down until the provider's next poll, and AWS may then end a busy node",
+			"tag the group "+nodegroup.SynchronousLaunchTag+"=true, which seldom needs a fence, and then --ignore this finding")
+	}
+	if stack := c.group.Tags[cloudFormationTag]; stack != "" {
+		c.report(Warning, "cloudformation", "belongs to the CloudFormation stack "+stack+", whose rolling updates need the Terminate process",
+			"a rolling update can stall or fail while a fence is up",
+			"before such an update, scale the autoscaler to zero once status shows no fence; then --ignore this finding")
 	}
 }
 

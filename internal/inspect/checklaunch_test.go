@@ -118,22 +118,21 @@ func launchSpoilers() map[string]func(s *setUp, raise bool) {
 		"error cannot-write":   func(s *setUp, raise bool) { s.deny(either(raise, "autoscaling:SetDesiredCapacity", "")) },
 		"warning cannot-fence": func(s *setUp, raise bool) { s.deny(either(raise, "autoscaling:ResumeProcesses", "")) },
 		"warning not-checked (role)": func(s *setUp, raise bool) {
-			s.deny("iam:SimulatePrincipalPolicy")
-			s.Role = either(raise, awssim.Role, "")
+			s.deny(either(raise, "iam:SimulatePrincipalPolicy", ""))
+			s.Role = awssim.Role
 		},
+		"warning fence-unconfirmed": func(s *setUp, raise bool) { s.deny(either(raise, "iam:SimulatePrincipalPolicy", "")) },
 	}
 }
 
 func TestFindingsSayWhatAWSWillDo(t *testing.T) {
 	for want, spoil := range map[string]func(*setUp){
-		"end nodes undrained whenever":  func(s *setUp) { s.CapacityRebalance = true },
-		"end nodes undrained when they": func(s *setUp) { s.MaxInstanceLifetime = 24 * time.Hour },
-		"EKS updates rely on it": func(s *setUp) {
-			s.Zones, s.Tags[awsapi.TagEKSCluster], s.Tags[awsapi.TagEKSNodegroup] = simtest.Zones(), "ours", "g"
-			s.sim.AddNodegroup(awsapi.Nodegroup{Cluster: "ours", Name: "g"})
-		},
-		"Note: g has a fence up":                                func(s *setUp) { s.Tags[scale.FenceTag] = "nonce provider" },
-		"Note: whether the role may write and fence is unknown": func(s *setUp) { s.deny("iam:SimulatePrincipalPolicy") },
+		"end nodes undrained whenever":              func(s *setUp) { s.CapacityRebalance = true },
+		"end nodes undrained when they":             func(s *setUp) { s.MaxInstanceLifetime = 24 * time.Hour },
+		"resumes Terminate at each reconcile":       func(s *setUp) { s.Tags["sigs.k8s.io/cluster-api-provider-aws/cluster/ours"] = "owned" },
+		"rolling updates need the Terminate":        func(s *setUp) { s.Tags["aws:cloudformation:stack-name"] = "nodes" },
+		"the nearest key is asg-provider/move-to\n": func(s *setUp) { s.Tags["asg_provider/moveto"] = "spot" },
+		"Note: g has a fence up":                    func(s *setUp) { s.Tags[scale.FenceTag] = "nonce provider" },
 		"[cannot-fence] " + awssim.Role + " may not call autoscaling:DeleteTags": func(s *setUp) {
 			s.besideZonalGroups(3, s.template)
 			s.deny("autoscaling:DeleteTags")
@@ -145,6 +144,52 @@ func TestFindingsSayWhatAWSWillDo(t *testing.T) {
 			var text strings.Builder
 			if s.survey(t, "").Check(t.Context(), s.CheckOptions).WriteText(&text); strings.Count(text.String(), want) != 1 {
 				t.Errorf("want %q once in:\n%s", want, &text)
+			}
+		})
+	}
+}
+
+func TestUnderTheInTreePolicyTheFenceComesFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSetUp()
+		s.Zones = simtest.Zones()
+		s.sim.Configure(func(settings *awssim.Settings) {
+			settings.Allowed = strings.Fields(`sts:GetCallerIdentity autoscaling:DescribeAutoScalingGroups autoscaling:DescribeAutoScalingInstances
+				autoscaling:DescribeLaunchConfigurations autoscaling:DescribeScalingActivities ec2:DescribeImages ec2:DescribeInstanceTypes
+				ec2:DescribeLaunchTemplateVersions ec2:GetInstanceTypesFromInstanceRequirements eks:DescribeNodegroup
+				autoscaling:SetDesiredCapacity autoscaling:TerminateInstanceInAutoScalingGroup`)
+		})
+		if got := s.findings(t); len(got) < 2 || !strings.HasPrefix(got[0], "warning fence-unconfirmed: ") {
+			t.Errorf("findings: %q", got)
+		}
+	})
+}
+
+func TestAdviceOnZonesCanBeFollowed(t *testing.T) {
+	for name, c := range map[string]struct {
+		spoil     func(*setUp)
+		want, not []string
+	}{
+		"a plain group":        {func(*setUp) {}, []string{"suspend-processes", "split-zones=true"}, nil},
+		"a managed node group": {(*setUp).managedByEKS, []string{"one node group for each zone"}, []string{"suspend-processes", "split-zones"}},
+		"one that asks to be split": {func(s *setUp) {
+			s.managedByEKS()
+			s.Tags["asg-provider/split-zones"] = "true"
+		}, []string{"[not-split]"}, []string{"suspend-processes", "split-zones"}},
+		"a warm pool": {func(s *setUp) { s.WarmPool = true }, []string{"suspend-processes", "one group for each zone"}, []string{"split-zones"}},
+		"Cluster API": {func(s *setUp) {
+			s.Tags["sigs.k8s.io/cluster-api-provider-aws/cluster/ours"] = "owned"
+		}, []string{"AWSMachinePool"}, []string{"suspend-processes"}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newSetUp()
+			s.Zones = simtest.Zones()
+			c.spoil(s)
+			var text strings.Builder
+			s.survey(t, "").Check(t.Context(), s.CheckOptions).WriteText(&text)
+			says := func(words string) bool { return strings.Contains(text.String(), words) }
+			if slices.ContainsFunc(c.not, says) || len(slices.DeleteFunc(c.want, says)) > 0 {
+				t.Errorf("%s:\n%s", name, &text)
 			}
 		})
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/asgprovider/asg-provider/internal/awsapi"
+	"github.com/asgprovider/asg-provider/internal/grouptags"
 	"github.com/asgprovider/asg-provider/internal/templates"
 )
 
@@ -23,6 +24,16 @@ func (c *groupCheck) optionTags(options *templates.Options) {
 	}
 }
 
+func (c *groupCheck) unknownTags() {
+	for _, key := range sortedKeys(c.group.Tags) {
+		if nearest, mistaken := grouptags.Mistaken(key); mistaken {
+			c.report(Warning, "unknown-tag", "has the tag "+key+", which nothing reads", "it has no effect", correctKey(nearest))
+		}
+	}
+}
+
+func correctKey(nearest string) string { return "correct or delete it; the nearest key is " + nearest }
+
 func (s *Survey) checkTagsFile() (findings []Finding) {
 	if s.TagsFile == nil {
 		return nil
@@ -33,7 +44,9 @@ func (s *Survey) checkTagsFile() (findings []Finding) {
 			findings = append(findings, Finding{Severity: Warning, Code: "unused-tags-entry", Message: message, Consequence: consequence, Fix: fix})
 		}
 		for _, key := range sortedKeys(entry.Tags) {
-			if !strings.HasPrefix(key, templates.TagPrefix) && !strings.HasPrefix(key, awsapi.OwnTagPrefix) {
+			if nearest, mistaken := grouptags.Mistaken(key); mistaken {
+				report("nothing reads tag "+key, "it has no effect", correctKey(nearest))
+			} else if !strings.HasPrefix(key, templates.TagPrefix) && !strings.HasPrefix(key, awsapi.OwnTagPrefix) {
 				report("nothing reads tag "+key+" from the file", "it has no effect", "start its key with "+templates.TagPrefix+" or "+awsapi.OwnTagPrefix+"; discovery tags belong in AWS")
 			}
 		}

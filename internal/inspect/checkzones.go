@@ -34,13 +34,9 @@ func (c *groupCheck) zones(zonal map[string][]*templates.Prediction) {
 		return
 	}
 	if !c.group.Suspends(awsapi.ProcessAZRebalance) {
-		fix := awsapi.GroupCommand("suspend-processes", c.group.Name) + " --scaling-processes " + awsapi.ProcessAZRebalance
-		if c.isManagedByEKS() {
-			fix = "use one node group for each zone; or run " + fix + ", but resume it before each update of the node group, because EKS updates rely on it"
-		}
-		c.report(Warning, "az-rebalance", "spans zones with AZRebalance active", "after a scale-down, AWS may terminate busy nodes undrained to even out the zones", fix)
+		c.report(Warning, "az-rebalance", "spans zones with AZRebalance active", "after a scale-down, AWS may terminate busy nodes undrained to even out the zones", c.howToStopRebalancing())
 	}
-	const fix = "use one group for each zone, or tag the group " + nodegroup.SplitZonesTag + "=true"
+	fix := c.howToChooseZones()
 	uncovered := slices.DeleteFunc(slices.Clone(c.group.Zones), func(zone string) bool {
 		return c.template != nil && slices.ContainsFunc(zonal[zone], func(other *templates.Prediction) bool { return takesPodsOf(other, c.template) })
 	})
@@ -50,6 +46,31 @@ func (c *groupCheck) zones(zonal map[string][]*templates.Prediction) {
 		c.report(Warning, "several-zones", "can be empty and spans zones, and no group with like nodes is sure to launch in "+strings.Join(uncovered, ", "),
 			"a pod bound to a zone, as by an EBS volume, may wait for ever", fix)
 	}
+}
+
+// zonalNodegroups is the only advice for a managed node group, since splitting it
+// needs AZRebalance suspended too.
+const zonalNodegroups = "replace it with one node group for each zone; AZRebalance cannot stay suspended, because EKS updates rely on it"
+
+func (c *groupCheck) howToStopRebalancing() string {
+	switch {
+	case c.isManagedByEKS():
+		return zonalNodegroups
+	case c.isManagedByClusterAPI():
+		return "set spec.suspendProcesses.processes.azRebalance in its AWSMachinePool"
+	}
+	return awsapi.GroupCommand("suspend-processes", c.group.Name) + " --scaling-processes " + awsapi.ProcessAZRebalance
+}
+
+// howToChooseZones offers splitting only to a group that can be split.
+func (c *groupCheck) howToChooseZones() string {
+	switch {
+	case c.isManagedByEKS():
+		return zonalNodegroups
+	case !(nodegroup.LaunchMode{Synchronous: true}).For(c.group, "").Synchronous:
+		return "use one group for each zone"
+	}
+	return "use one group for each zone, or tag the group " + nodegroup.SplitZonesTag + "=true"
 }
 
 // takesPodsOf reports whether one node would do for the pods of another: it has
