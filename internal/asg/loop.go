@@ -75,7 +75,7 @@ func (g *group) newMachine() *machine {
 	config := scale.Config{
 		Epoch: strings.ToLower(rand.Text()[:10]), ReadOnly: m.config.ReadOnly, NoWatch: m.config.NoWatch,
 		SyncLimits: m.config.SyncSizeLimits, Mode: m.config.Mode, StuckAfter: m.stuckAfter(),
-		Disowns: m.config.Selector.Disowns, ZeroOrMax: m.config.ZeroOrMax, HasNode: m.HasNode,
+		Disowns: m.config.Selector.Disowns, HasNode: m.HasNode,
 	}
 	if limits, named := m.config.Selector.Named[g.name]; named {
 		config.Limits = &limits

@@ -49,8 +49,8 @@ type Config struct {
 	StuckLaunchTimeout time.Duration
 	// Mode is the default that a group's tags override.
 	Mode nodegroup.LaunchMode
-	// ZeroOrMax, if set, reports whether a group grows to its maximum or not at all.
-	ZeroOrMax func(group string) bool
+	// CappedZones, if set, names the zones in which a group is known to be unable to launch.
+	CappedZones func(group string) []string
 	// OnWrite, if set, hears of each call that changes a group.
 	OnWrite func(group, what string, err error)
 }

@@ -17,9 +17,9 @@ type NodeRef struct {
 	Reason scale.DeleteReason
 }
 
-// registered tells a real Node from the stand-ins that the autoscaler makes
+// Registered tells a real Node from the stand-ins that the autoscaler makes
 // for instances without one, which it names after their provider id.
-func (r NodeRef) registered() bool { return r.Name != "" && r.Name != r.ProviderID }
+func (r NodeRef) Registered() bool { return r.Name != "" && r.Name != r.ProviderID }
 
 // member is an instance of a managed group. The zero value stands for any other.
 type member struct {
@@ -47,7 +47,7 @@ func (m *members) ofNode(node NodeRef) member {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	found := m.byID[instanceID]
-	if found.group != nil && node.registered() && found.providerID != node.ProviderID {
+	if found.group != nil && node.Registered() && found.providerID != node.ProviderID {
 		found.providerID = node.ProviderID
 		m.byID[instanceID] = found
 	}

@@ -34,10 +34,6 @@ func (m *Manager) Collector() prometheus.Collector {
 		failures:  perGroup("launch_failures_total", "Failed launches that left the group short. A split group counts as one.", "reason"),
 		unfenced:  perGroup("unfenced_writes_total", "Writes that needed the fence and were made without it; the log says why. A split group counts as one."),
 		gauges: []groupGauge{
-			{perGroup("min_size", "Smallest size advertised, in nodes."), func(n *nodegroup.NodeGroup) int { return n.Min }},
-			{perGroup("max_size", "Largest size advertised, in nodes."), func(n *nodegroup.NodeGroup) int { return n.Max }},
-			{perGroup("target_size", "Size that the group is heading for, in nodes."), func(n *nodegroup.NodeGroup) int { return n.Target }},
-			{perGroup("shortfall", "Nodes asked for that have no instance."), (*nodegroup.NodeGroup).Shortfall},
 			{perGroup("stuck_instances", "Instances pending for over a third of --stuck-launch-timeout."), func(n *nodegroup.NodeGroup) int { return n.PendingFor(m.stuckAfter()) }},
 			{perGroup("fence_age_seconds", "How long a fence has stood, be it this process's or another's; 0 for none."), func(n *nodegroup.NodeGroup) int {
 				if n.Fence.State == "" {

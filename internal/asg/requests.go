@@ -77,9 +77,6 @@ func (m *Manager) Delete(ctx context.Context, id string, nodes []NodeRef) error 
 	return m.request(ctx, r)
 }
 
-// SetCaps replaces a group's caps. They show when it returns.
-func (m *Manager) SetCaps(name string, caps []nodegroup.Cap) { m.send(name, scale.Capped(caps)) }
-
 // Tag sets one of a group's tags, or removes it for "".
 func (m *Manager) Tag(name, key, value string) error {
 	g := m.group(name)
@@ -103,6 +100,9 @@ func (m *Manager) request(ctx context.Context, r *scale.Request) error {
 	}
 	if m.config.ReadOnly {
 		return scale.Errorf(scale.ErrRefused, "the provider runs with --read-only")
+	}
+	if r.Delta > 0 && m.config.CappedZones != nil {
+		r.AvoidZones = m.config.CappedZones(g.name)
 	}
 	accepted, accept := context.WithCancel(context.Background())
 	done := make(chan error, 1)

@@ -54,5 +54,5 @@ func decide(groups []group, known room, now time.Time) map[string][]nodegroup.Ca
 func (g group) canGrow(caps []nodegroup.Cap, now time.Time) bool {
 	full := slices.ContainsFunc(caps, func(limit nodegroup.Cap) bool { return limit.Zone == g.Zone && limit.Max <= g.Target })
 	hasTemplate := len(g.machines) > 0 || g.Target > g.Shortfall()
-	return !full && hasTemplate && !g.Held && g.Target < g.UncappedMax && len(failuresSince(g.NodeGroup, now.Add(-Backoff))) == 0
+	return !full && hasTemplate && !g.Held && g.Target < g.Max && len(failuresSince(g.NodeGroup, now.Add(-Backoff))) == 0
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -17,12 +18,15 @@ import (
 
 // Keeper keeps the groups' caps up to date. It is safe for concurrent use.
 type Keeper struct {
-	// Disregards, if set before Update, names node groups whose failures cap nobody.
+	// Disregards, if set before Update, names node groups whose failures cap nobody,
+	// themselves included.
 	Disregards func(id string) bool
 
 	manager   *asg.Manager
 	templates *templates.Store
 	log       *zap.Logger
+	// decided is by group name. The map never changes.
+	decided atomic.Pointer[map[string][]nodegroup.Cap]
 
 	// reading guards lookups, and is held across calls to AWS.
 	reading sync.Mutex
@@ -33,7 +37,6 @@ type Keeper struct {
 	room room
 	// history stands in for the failures that a command has not watched happen.
 	history map[string]failure.Outcomes
-	applied map[string][]nodegroup.Cap
 	logged  map[capKey]bool
 	// settledUntil is how long the caps stand, as long as no launch fails.
 	settledUntil time.Time
@@ -43,8 +46,38 @@ type capKey struct{ nodeGroup, reason string }
 
 // NewKeeper returns a keeper that has read nothing yet.
 func NewKeeper(config asg.Config, cloud Cloud, manager *asg.Manager, store *templates.Store, log *zap.Logger) *Keeper {
-	return &Keeper{manager: manager, templates: store, log: log, lookups: lookups{cloud: cloud, config: config, log: log}}
+	k := &Keeper{manager: manager, templates: store, log: log, lookups: lookups{cloud: cloud, config: config, log: log}}
+	k.decided.Store(new(map[string][]nodegroup.Cap))
+	return k
 }
+
+// Capped is the node group with its maximum lowered by the caps in force. It never waits.
+func (k *Keeper) Capped(n *nodegroup.NodeGroup) *nodegroup.NodeGroup {
+	caps := k.inForce(n.Group.Name)
+	if len(n.PartialLaunches) > 0 && !k.disregards(n.ID) {
+		caps = append(caps, n.PartialLaunches...)
+	}
+	// The maximum of a zero-or-max group is its size.
+	if len(caps) == 0 || k.templates.ZeroOrMax(n.Group.Name) {
+		return n
+	}
+	return n.WithCaps(caps)
+}
+
+// CappedZones names the zones that a group's synchronous launches should keep out of.
+func (k *Keeper) CappedZones(group string) (zones []string) {
+	for _, limit := range k.inForce(group) {
+		zones = append(zones, limit.Zone)
+	}
+	return zones
+}
+
+func (k *Keeper) inForce(group string) []nodegroup.Cap {
+	decided := (*k.decided.Load())[group]
+	return slices.DeleteFunc(slices.Clone(decided), func(limit nodegroup.Cap) bool { return !time.Now().Before(limit.Until) })
+}
+
+func (k *Keeper) disregards(id string) bool { return k.Disregards != nil && k.Disregards(id) }
 
 // Update makes the look-ups that are due, and applies the caps. Call it after each poll.
 func (k *Keeper) Update(ctx context.Context) {
@@ -74,7 +107,7 @@ func (k *Keeper) Apply() {
 	now, nodeGroups := time.Now(), k.manager.NodeGroups()
 	for i, n := range nodeGroups {
 		// Only a command has a history, and only a server disregards any.
-		if outcomes, given := k.history[n.Group.Name]; given || k.Disregards != nil && k.Disregards(n.ID) {
+		if outcomes, given := k.history[n.Group.Name]; given || k.disregards(n.ID) {
 			informed := *n
 			informed.Outcomes, nodeGroups[i] = outcomes, &informed
 		}
@@ -91,15 +124,7 @@ func (k *Keeper) Apply() {
 	if err := panics.Catch(func() { caps = decide(k.describe(nodeGroups), k.room, now) }); err != nil {
 		k.log.Error("internal error; no group is capped", zap.Error(err))
 	}
-	for name := range k.applied {
-		if _, stays := caps[name]; !stays {
-			k.manager.SetCaps(name, nil)
-		}
-	}
-	for name, list := range caps {
-		k.manager.SetCaps(name, list)
-	}
-	k.applied = caps
+	k.decided.Store(&caps)
 	k.logChanges()
 }
 
@@ -115,6 +140,7 @@ func (k *Keeper) describe(nodeGroups []*nodegroup.NodeGroup) []group {
 func (k *Keeper) logChanges() {
 	current := map[capKey]bool{}
 	for _, n := range k.manager.NodeGroups() {
+		n = k.Capped(n)
 		for _, limit := range n.Caps {
 			key := capKey{n.ID, limit.Reason}
 			if current[key] = true; !k.logged[key] {

@@ -52,8 +52,7 @@ func (s *Survey) applyCaps(ctx context.Context, history map[string][]awsapi.Acti
 	}
 	s.Caps.UseHistory(outcomes)
 	s.Caps.Update(ctx)
-	capped := s.Provider.Groups.NodeGroups()
 	for i, n := range s.NodeGroups {
-		s.NodeGroups[i] = nodegroup.WithID(capped, n.ID)
+		s.NodeGroups[i] = s.Caps.Capped(n)
 	}
 }

@@ -30,10 +30,12 @@ type Status struct {
 
 // GroupStatus is one node group, as the autoscaler is told of it.
 type GroupStatus struct {
-	ID     string `json:"id"`
-	Min    int    `json:"min"`
-	Max    int    `json:"max"`
-	Target int    `json:"target"`
+	ID string `json:"id"`
+	// Unlisted is set while the autoscaler is not told of the group at all.
+	Unlisted bool `json:"unlisted,omitempty"`
+	Min      int  `json:"min"`
+	Max      int  `json:"max"`
+	Target   int  `json:"target"`
 	// Caps are the reasons for a Max below the group's own.
 	Caps []CapStatus `json:"caps,omitempty"`
 	// OpenSlots are nodes that were asked for and have no instance yet.
@@ -58,12 +60,8 @@ func StatusOf(p *provider.Provider) Status {
 	if age, synced := p.Groups.Age(); synced {
 		s.LastSync = new(s.Time.Add(-age))
 	}
-	for _, n := range p.Groups.NodeGroups() {
-		shown := p.Moves.Advertise(n)
-		group := GroupStatus{ID: n.ID, Min: shown.Min, Max: shown.Max, Target: shown.Target, OpenSlots: shown.Shortfall(), Caps: capsOf(shown)}
-		if shown.Min > n.Min {
-			group.Notes = append(group.Notes, "a move is bringing pods here, and has raised its minimum for now")
-		}
+	for _, n := range p.View.Groups() {
+		group := GroupStatus{ID: n.ID, Unlisted: n.Unlisted, Min: n.Min, Max: n.Max, Target: n.Target, OpenSlots: n.Shortfall(), Caps: capsOf(n.NodeGroup), Notes: n.Reasons()}
 		if status, asked := p.Moves.Status(n.Group.Name); asked {
 			group.Move = &status
 		}

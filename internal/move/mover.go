@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/asgprovider/asg-provider/internal/asg"
+	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 	"github.com/asgprovider/asg-provider/internal/panics"
 	"github.com/asgprovider/asg-provider/internal/pricing"
@@ -34,6 +35,8 @@ type Mover struct {
 	// it and ReadOnly before the first Update.
 	MaxExtraNodes int
 	ReadOnly      bool
+	// Capped gives a node group the maximum that the autoscaler is told of.
+	Capped func(*nodegroup.NodeGroup) *nodegroup.NodeGroup
 
 	groups    *asg.Manager
 	templates Templates

@@ -40,6 +40,7 @@ func (m *Mover) snapshot() snapshot {
 	age, _ := m.groups.Age()
 	s.polledAt = s.now.Add(-age)
 	for _, n := range m.groups.NodeGroups() {
+		n = m.Capped(n)
 		s.byGroup[n.Group.Name], s.byRef[ref(n.ID)] = append(s.byGroup[n.Group.Name], n), n
 	}
 	return s

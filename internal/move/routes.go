@@ -15,7 +15,7 @@ import (
 type Templates interface {
 	Explain(group, zone string) (*templates.Prediction, error)
 	Machines(group string) []templates.Machine
-	Options(group string) *templates.Options
+	ZeroOrMax(group string) bool
 }
 
 // Route is where one group's pods may be moved.
@@ -140,7 +140,7 @@ type predictions struct {
 
 // of is nil, with the reason, for a group that can take no part in a move.
 func (p predictions) of(group string) (node *templates.Prediction, why string) {
-	if options := p.store.Options(group); options != nil && options.ZeroOrMaxNodeScaling != nil && *options.ZeroOrMaxNodeScaling {
+	if p.store.ZeroOrMax(group) {
 		return nil, "scales only to zero or to its maximum"
 	}
 	if p.known[group] == nil {

@@ -6,15 +6,7 @@ import (
 	"time"
 
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
-	"github.com/asgprovider/asg-provider/internal/templates"
-)
-
-const (
-	// everyNode is a utilisation threshold that even a full node is below.
-	everyNode = 1.01
-	// unneededTime gives the autoscaler one loop in which to steer pods away from
-	// all of the nodes that it is about to drain.
-	unneededTime = 5 * time.Second
+	told "github.com/asgprovider/asg-provider/internal/view"
 )
 
 // Status is one move, for operators.
@@ -81,47 +73,17 @@ func (m *Mover) Status(group string) (status Status, asked bool) {
 	return status, asked
 }
 
-// Probed reports whether the node group's latest launch was a move's. Its failure
-// must not keep the autoscaler from trying any group.
-func (m *Mover) Probed(id string) bool { return m.view.Load().changes[id].probed }
-
-// Advertise is the node group as the autoscaler should see it.
+// Wish implements view.Steps.
 //
 // A step's target shows its size as its minimum: the autoscaler would otherwise
-// pick the new, empty nodes for removal, and so never move pods to them. The step's
-// open slots are left out, so that no pod waits for a launch that may fail, and
-// no failure earns the group a backoff.
-func (m *Mover) Advertise(n *nodegroup.NodeGroup) *nodegroup.NodeGroup {
-	if n == nil {
-		return nil
-	}
-	c, changed := m.view.Load().changes[n.ID]
-	if !changed {
-		return n
-	}
-	shown := *n
-	if c.probed {
-		shown = *n.WithoutCap(nodegroup.PartialLaunch)
-	}
+// pick the new, empty nodes for removal, and so never move pods to them.
+func (m *Mover) Wish(id string) told.Wish {
+	c := m.view.Load().changes[id]
+	wish := told.Wish{Keep: c.keep, Drains: c.drains, Probed: c.probed}
 	if c.hidesSlots {
-		shown.Target, shown.Placeholders = n.Target-n.Shortfall(), nil
+		wish.HiddenSlots = all
 	}
-	shown.Min = max(n.Min, min(c.keep, shown.Target))
-	return &shown
-}
-
-// Options lays a step's scale-down options over a node group's own, which may be nil.
-func (m *Mover) Options(id string, own *templates.Options) *templates.Options {
-	if !m.view.Load().changes[id].drains {
-		return own
-	}
-	var options templates.Options
-	if own != nil {
-		options = *own
-	}
-	options.ScaleDownUtilizationThreshold, options.ScaleDownGPUUtilizationThreshold = new(everyNode), new(everyNode)
-	options.ScaleDownUnneededTime = new(unneededTime)
-	return &options
+	return wish
 }
 
 // Increase carries out one of the autoscaler's scale-ups, which outrank any move.

@@ -18,6 +18,7 @@ import (
 	"github.com/asgprovider/asg-provider/internal/move"
 	"github.com/asgprovider/asg-provider/internal/pricing"
 	"github.com/asgprovider/asg-provider/internal/templates"
+	"github.com/asgprovider/asg-provider/internal/view"
 )
 
 // templateWait is how long slow templates may hold up readiness and prices.
@@ -32,6 +33,7 @@ type Provider struct {
 	Prices    *pricing.Book
 	Caps      *caps.Keeper
 	Moves     *move.Mover
+	View      *view.View
 	History   *History
 	// TagsFile is nil without --group-tags.
 	TagsFile *grouptags.File
@@ -40,14 +42,19 @@ type Provider struct {
 // New builds the parts and registers their metrics. It calls nothing.
 func New(config asg.Config, account aws.Config, log *zap.Logger, registry prometheus.Registerer) *Provider {
 	cloud := awsapi.New(account, log, registry)
-	history, store := &History{}, templates.NewStore(cloud, log)
-	config.OnWrite, config.ZeroOrMax = history.recordCall, store.ZeroOrMax
-	p := &Provider{Config: config, Cloud: cloud, History: history, Groups: asg.New(config, cloud, log), Templates: store}
+	p := &Provider{Cloud: cloud, History: &History{}, Templates: templates.NewStore(cloud, log)}
+	config.OnWrite = p.History.recordCall
+	config.CappedZones = func(group string) []string { return p.Caps.CappedZones(group) }
+	p.Config = config
+	p.Groups = asg.New(config, cloud, log)
 	p.Prices = pricing.NewBook(cloud, p.Templates, log)
 	p.Caps = caps.NewKeeper(config, cloud, p.Groups, p.Templates, log)
 	p.Moves = move.New(p.Groups, p.Templates, p.Prices, log)
-	p.Moves.ReadOnly, p.Caps.Disregards = config.ReadOnly, p.Moves.Probed
-	registry.MustRegister(p.Groups.Collector(), p.Templates.Collector(), p.Prices.Collector(p.Groups.NodeGroups), p.Caps, p.Moves)
+	p.Moves.ReadOnly = config.ReadOnly
+	p.Moves.Capped = p.Caps.Capped
+	p.Caps.Disregards = func(id string) bool { return p.Moves.Wish(id).Probed }
+	p.View = view.New(p.Groups, p.Templates, p.Caps, p.Moves, log)
+	registry.MustRegister(p.Groups.Collector(), p.Templates.Collector(), p.Prices.Collector(p.Groups.NodeGroups), p.Moves, p.View)
 	return p
 }
 

@@ -5,6 +5,7 @@ import (
 	"github.com/asgprovider/asg-provider/internal/asg/capacity"
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 	"github.com/asgprovider/asg-provider/internal/asg/scale"
+	"github.com/asgprovider/asg-provider/internal/view"
 	pb "github.com/asgprovider/asg-provider/proto/externalgrpc"
 )
 
@@ -19,12 +20,8 @@ const (
 
 var deleteReasons = map[string]scale.DeleteReason{"unregistered": scale.Unregistered, "create-error": scale.ReportedFailed}
 
-// toNodeGroup gives an empty id, which means "not ours", for nil.
-func toNodeGroup(n *nodegroup.NodeGroup) *pb.NodeGroup {
-	if n == nil {
-		return &pb.NodeGroup{}
-	}
-	return &pb.NodeGroup{Id: n.ID, MinSize: int32(n.Min), MaxSize: int32(n.Max), Debug: n.Summary}
+func toNodeGroup(g view.Group, minimum int) *pb.NodeGroup {
+	return &pb.NodeGroup{Id: g.ID, MinSize: int32(minimum), MaxSize: int32(g.Max), Debug: g.Summary()}
 }
 
 func toNodeRef(node *pb.ExternalGrpcNode) asg.NodeRef {

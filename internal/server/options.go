@@ -3,42 +3,21 @@ package server
 import (
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 	"github.com/asgprovider/asg-provider/internal/templates"
+	"github.com/asgprovider/asg-provider/internal/view"
 	pb "github.com/asgprovider/asg-provider/proto/externalgrpc"
 )
 
-// overrides is the one place where a node group's options are looked up.
-func (s *service) overrides(n *nodegroup.NodeGroup) *templates.Options {
-	return s.Moves.Options(n.ID, s.Templates.Options(n.Group.Name))
-}
-
-// options answers GetOptions. Nil leaves the autoscaler with its own defaults.
-//
-// From release 1.35, any other answer sets the group's start-up time to zero,
-// because the protocol has no field for it. Booting nodes then count as broken
-// and are ordered again. The autoscaler reads that time only while it counts
-// ready nodes, and reads the scale-down options only later in its loop, so those
-// can be left out until then.
-func (s *service) options(n *nodegroup.NodeGroup, defaults *pb.NodeGroupAutoscalingOptions) *pb.NodeGroupAutoscalingOptions {
-	overrides := s.overrides(n)
-	if overrides != nil && hasStartupTime(defaults) && onlyForScaleDown(overrides, defaults) && s.loop.Load().countingReadyNodes(n.ID) {
-		return nil
+func toDefaults(defaults *pb.NodeGroupAutoscalingOptions) view.Defaults {
+	return view.Defaults{
+		// Release 1.35 added the start-up time, and stopped sending the old form of a duration.
+		HasStartupTime:       defaults.GetScaleDownUnneededDuration() != nil && defaults.GetScaleDownUnneededTime() == nil,
+		MaxNodeProvisionTime: defaults.GetMaxNodeProvisionDuration().AsDuration(),
+		ZeroOrMaxNodeScaling: defaults.GetZeroOrMaxNodeScaling(),
 	}
-	return mergeOptions(defaults, overrides)
-}
-
-// hasStartupTime recognises 1.35 and later, which no longer send the old form of a duration.
-func hasStartupTime(defaults *pb.NodeGroupAutoscalingOptions) bool {
-	return defaults.GetScaleDownUnneededDuration() != nil && defaults.GetScaleDownUnneededTime() == nil
-}
-
-// onlyForScaleDown is false if an override is needed while ready nodes are counted.
-func onlyForScaleDown(overrides *templates.Options, defaults *pb.NodeGroupAutoscalingOptions) bool {
-	provisionTime, zeroOrMax := defaults.GetMaxNodeProvisionDuration().AsDuration(), defaults.GetZeroOrMaxNodeScaling()
-	return valueOr(overrides.MaxNodeProvisionTime, provisionTime) == provisionTime && valueOr(overrides.ZeroOrMaxNodeScaling, zeroOrMax) == zeroOrMax
 }
 
 // mergeOptions is nil without overrides, because any message at all costs the
@@ -47,18 +26,19 @@ func mergeOptions(defaults *pb.NodeGroupAutoscalingOptions, overrides *templates
 	if overrides == nil {
 		return nil
 	}
-	merged := &pb.NodeGroupAutoscalingOptions{
-		ScaleDownUtilizationThreshold:    valueOr(overrides.ScaleDownUtilizationThreshold, defaults.GetScaleDownUtilizationThreshold()),
-		ScaleDownGpuUtilizationThreshold: valueOr(overrides.ScaleDownGPUUtilizationThreshold, defaults.GetScaleDownGpuUtilizationThreshold()),
-		ZeroOrMaxNodeScaling:             valueOr(overrides.ZeroOrMaxNodeScaling, defaults.GetZeroOrMaxNodeScaling()),
-		IgnoreDaemonSetsUtilization:      valueOr(overrides.IgnoreDaemonSetsUtilization, defaults.GetIgnoreDaemonSetsUtilization()),
-	}
+	// The reply replaces the defaults whole, so it must echo the fields that a later release adds.
+	merged := &pb.NodeGroupAutoscalingOptions{}
+	proto.Merge(merged, defaults)
+	merged.ScaleDownUtilizationThreshold = valueOr(overrides.ScaleDownUtilizationThreshold, merged.ScaleDownUtilizationThreshold)
+	merged.ScaleDownGpuUtilizationThreshold = valueOr(overrides.ScaleDownGPUUtilizationThreshold, merged.ScaleDownGpuUtilizationThreshold)
+	merged.ZeroOrMaxNodeScaling = valueOr(overrides.ZeroOrMaxNodeScaling, merged.ZeroOrMaxNodeScaling)
+	merged.IgnoreDaemonSetsUtilization = valueOr(overrides.IgnoreDaemonSetsUtilization, merged.IgnoreDaemonSetsUtilization)
 	merged.ScaleDownUnneededTime, merged.ScaleDownUnneededDuration =
-		bothDurations(overrides.ScaleDownUnneededTime, defaults.GetScaleDownUnneededTime(), defaults.GetScaleDownUnneededDuration())
+		bothDurations(overrides.ScaleDownUnneededTime, merged.ScaleDownUnneededTime, merged.ScaleDownUnneededDuration)
 	merged.ScaleDownUnreadyTime, merged.ScaleDownUnreadyDuration =
-		bothDurations(overrides.ScaleDownUnreadyTime, defaults.GetScaleDownUnreadyTime(), defaults.GetScaleDownUnreadyDuration())
+		bothDurations(overrides.ScaleDownUnreadyTime, merged.ScaleDownUnreadyTime, merged.ScaleDownUnreadyDuration)
 	merged.MaxNodeProvisionTime, merged.MaxNodeProvisionDuration =
-		bothDurations(overrides.MaxNodeProvisionTime, defaults.GetMaxNodeProvisionTime(), defaults.GetMaxNodeProvisionDuration())
+		bothDurations(overrides.MaxNodeProvisionTime, merged.MaxNodeProvisionTime, merged.MaxNodeProvisionDuration)
 	return merged
 }
 

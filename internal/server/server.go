@@ -72,7 +72,7 @@ func New(p *provider.Provider, security *tls.Config, log *zap.Logger, registry *
 func (s *Server) grpcServers(on Listeners) map[net.Listener]*grpc.Server {
 	servers := map[net.Listener]*grpc.Server{}
 	add := func(listener net.Listener, options ...grpc.ServerOption) *grpc.Server {
-		options = append(options, grpc.UnaryInterceptor(s.interceptor.intercept), grpc.ForceServerCodecV2(newCodec()))
+		options = append(options, grpc.UnaryInterceptor(s.interceptor.intercept))
 		server := grpc.NewServer(append(TransportOptions(), options...)...)
 		healthpb.RegisterHealthServer(server, s.health)
 		reflection.Register(server)
@@ -89,7 +89,7 @@ func (s *Server) grpcServers(on Listeners) map[net.Listener]*grpc.Server {
 		if s.security != nil && !isSocket(listener.Addr()) {
 			options = append(options, grpc.Creds(credentials.NewTLS(s.security)))
 		}
-		add(listener, options...).RegisterService(serviceDesc(), s.service)
+		pb.RegisterCloudProviderServer(add(listener, options...), s.service)
 	}
 	if on.Status != nil {
 		add(on.Status)

@@ -2,8 +2,6 @@ package server
 
 import (
 	"context"
-	"sync/atomic"
-	"time"
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc/peer"
@@ -12,6 +10,7 @@ import (
 	"github.com/asgprovider/asg-provider/internal/asg"
 	"github.com/asgprovider/asg-provider/internal/provider"
 	"github.com/asgprovider/asg-provider/internal/templates"
+	"github.com/asgprovider/asg-provider/internal/view"
 	pb "github.com/asgprovider/asg-provider/proto/externalgrpc"
 )
 
@@ -21,21 +20,11 @@ type service struct {
 	pb.UnimplementedCloudProviderServer
 	*provider.Provider
 	log *zap.Logger
-	// loop is nil until a Refresh has succeeded.
-	loop    atomic.Pointer[loop]
-	awaited awaitedLaunches
 }
 
 func (s *service) Refresh(ctx context.Context, _ *pb.RefreshRequest) (*pb.RefreshResponse, error) {
 	s.noteCaller(ctx)
-	if err := s.Groups.Refresh(); err != nil {
-		return nil, err
-	}
-	s.awaitOutcomes(ctx)
-	s.Caps.Apply()
-	s.Moves.BeginLoop()
-	s.beginLoop()
-	return &pb.RefreshResponse{}, nil
+	return &pb.RefreshResponse{}, s.View.BeginLoop(ctx, connectionOf(ctx))
 }
 
 // Cleanup does nothing: the same server must serve the next autoscaler.
@@ -56,72 +45,66 @@ func (*service) GetAvailableGPUTypes(context.Context, *pb.GetAvailableGPUTypesRe
 	return &pb.GetAvailableGPUTypesResponse{GpuTypes: types}, nil
 }
 
-func (s *service) NodeGroups(context.Context, *pb.NodeGroupsRequest) (*pb.NodeGroupsResponse, error) {
-	groups := s.loop.Load().list(s.Groups.NodeGroups())
+func (s *service) NodeGroups(ctx context.Context, _ *pb.NodeGroupsRequest) (*pb.NodeGroupsResponse, error) {
+	groups := s.View.List(connectionOf(ctx))
 	reply := &pb.NodeGroupsResponse{NodeGroups: make([]*pb.NodeGroup, len(groups))}
-	for i, n := range groups {
-		reply.NodeGroups[i] = toNodeGroup(s.Moves.Advertise(n))
+	for i, g := range groups {
+		reply.NodeGroups[i] = toNodeGroup(g, g.Min)
 	}
 	return reply, nil
 }
 
-// groupOf answers NodeGroupForNode. See serviceDesc.
-func (s *service) groupOf(node nodeIdentity) *pb.NodeGroupForNodeResponse {
-	n := s.Groups.NodeGroupFor(asg.NodeRef{ProviderID: node.providerID, Name: node.name})
-	// The autoscaler must never be led to a group that it was not told of.
-	if n != nil && s.loop.Load().unlists(n) {
-		n = nil
+func (s *service) NodeGroupForNode(_ context.Context, request *pb.NodeGroupForNodeRequest) (*pb.NodeGroupForNodeResponse, error) {
+	node := toNodeRef(request.GetNode())
+	g, found := s.View.GroupOf(node)
+	if !found {
+		// An empty id means "not ours".
+		return &pb.NodeGroupForNodeResponse{NodeGroup: &pb.NodeGroup{}}, nil
 	}
-	return &pb.NodeGroupForNodeResponse{NodeGroup: toNodeGroup(s.Moves.Advertise(n))}
+	return &pb.NodeGroupForNodeResponse{NodeGroup: toNodeGroup(g, g.MinFor(node))}, nil
 }
 
-func (s *service) NodeGroupTargetSize(_ context.Context, request *pb.NodeGroupTargetSizeRequest) (*pb.NodeGroupTargetSizeResponse, error) {
-	n, err := s.Groups.NodeGroup(request.GetId())
+func (s *service) NodeGroupTargetSize(ctx context.Context, request *pb.NodeGroupTargetSizeRequest) (*pb.NodeGroupTargetSizeResponse, error) {
+	g, err := s.View.Group(request.GetId())
 	if err != nil {
 		return nil, err
 	}
-	s.loop.Load().noteTargetSize(n.ID)
-	return &pb.NodeGroupTargetSizeResponse{TargetSize: int32(s.Moves.Advertise(n).Target)}, nil
+	return &pb.NodeGroupTargetSizeResponse{TargetSize: int32(s.View.TargetSize(connectionOf(ctx), g))}, nil
 }
 
 func (s *service) NodeGroupNodes(ctx context.Context, request *pb.NodeGroupNodesRequest) (*pb.NodeGroupNodesResponse, error) {
 	s.noteCaller(ctx)
-	n, err := s.Groups.NodeGroup(request.GetId())
+	g, err := s.View.Group(request.GetId())
 	if err != nil {
 		return nil, err
 	}
-	return &pb.NodeGroupNodesResponse{Instances: toInstances(s.Groups.Nodes(s.Moves.Advertise(n)))}, nil
+	return &pb.NodeGroupNodesResponse{Instances: toInstances(s.Groups.Nodes(g.NodeGroup))}, nil
 }
 
-func (s *service) NodeGroupTemplateNodeInfo(_ context.Context, request *pb.NodeGroupTemplateNodeInfoRequest) (*pb.NodeGroupTemplateNodeInfoResponse, error) {
-	n, err := s.Groups.NodeGroup(request.GetId())
+func (s *service) NodeGroupTemplateNodeInfo(ctx context.Context, request *pb.NodeGroupTemplateNodeInfoRequest) (*pb.NodeGroupTemplateNodeInfoResponse, error) {
+	g, err := s.View.Group(request.GetId())
 	if err != nil {
 		return nil, err
 	}
-	s.loop.Load().noteTemplate(n.ID)
-	node, err := s.Templates.Node(n.Group.Name, n.Zone)
+	node, err := s.View.Template(connectionOf(ctx), g)
 	if err != nil {
-		return nil, noTemplate(n.ID, err)
+		return nil, noTemplate(g.ID, err)
 	}
 	return &pb.NodeGroupTemplateNodeInfoResponse{NodeInfo: node, NodeBytes: node}, nil
 }
 
-func (s *service) NodeGroupGetOptions(_ context.Context, request *pb.NodeGroupAutoscalingOptionsRequest) (*pb.NodeGroupAutoscalingOptionsResponse, error) {
-	n, err := s.Groups.NodeGroup(request.GetId())
+func (s *service) NodeGroupGetOptions(ctx context.Context, request *pb.NodeGroupAutoscalingOptionsRequest) (*pb.NodeGroupAutoscalingOptionsResponse, error) {
+	g, err := s.View.Group(request.GetId())
 	if err != nil {
 		return nil, err
 	}
-	return &pb.NodeGroupAutoscalingOptionsResponse{NodeGroupAutoscalingOptions: s.options(n, request.GetDefaults())}, nil
+	overrides := s.View.Options(connectionOf(ctx), g, toDefaults(request.GetDefaults()))
+	return &pb.NodeGroupAutoscalingOptionsResponse{NodeGroupAutoscalingOptions: mergeOptions(request.GetDefaults(), overrides)}, nil
 }
 
 func (s *service) NodeGroupIncreaseSize(ctx context.Context, request *pb.NodeGroupIncreaseSizeRequest) (*pb.NodeGroupIncreaseSizeResponse, error) {
 	return &pb.NodeGroupIncreaseSizeResponse{}, s.write(ctx, request.GetId(), "increase", zap.Int32("delta", request.GetDelta()), func() error {
-		asked := time.Now()
-		err := s.Moves.Increase(ctx, request.GetId(), int(request.GetDelta()))
-		if err == nil {
-			s.expectOutcome(request.GetId(), asked)
-		}
-		return err
+		return s.View.Increase(ctx, request.GetId(), int(request.GetDelta()))
 	})
 }
 
@@ -137,13 +120,15 @@ func (s *service) NodeGroupDeleteNodes(ctx context.Context, request *pb.NodeGrou
 		nodes[i] = toNodeRef(node)
 	}
 	return &pb.NodeGroupDeleteNodesResponse{}, s.write(ctx, request.GetId(), "delete", zap.Int("nodes", len(nodes)), func() error {
-		return s.Groups.Delete(ctx, request.GetId(), nodes)
+		return s.View.Delete(ctx, request.GetId(), nodes)
 	})
 }
 
-// noteCaller tells connections apart by their Peer, of which gRPC makes one for
+func (s *service) noteCaller(ctx context.Context) { s.Groups.NoteCall(connectionOf(ctx)) }
+
+// connectionOf tells connections apart by their Peer, of which gRPC makes one for
 // each. Addresses would not do: all clients of a socket have the same.
-func (s *service) noteCaller(ctx context.Context) {
+func connectionOf(ctx context.Context) view.Connection {
 	connection, _ := peer.FromContext(ctx)
-	s.Groups.NoteCall(connection)
+	return connection
 }

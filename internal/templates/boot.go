@@ -47,15 +47,9 @@ func (f *facts) machineOf(l launch, zone string) userdata.Machine {
 
 // onlyMarket is On-Demand or Spot if all of a group's launches are, or else empty.
 func onlyMarket(group *awsapi.Group, b *blueprint) awsapi.Market {
-	switch mixed := group.Mixed; {
-	case b.Market == awsapi.CapacityBlock || mixed != nil && len(mixed.CapacityTypes) > 0:
+	markets := group.Markets(b.Market)
+	if len(markets) > 1 || b.Market == awsapi.CapacityBlock || group.Mixed != nil && len(group.Mixed.CapacityTypes) > 0 {
 		return ""
-	case mixed == nil:
-		return b.Market
-	case mixed.OnDemandPercent == 100:
-		return awsapi.OnDemand
-	case mixed.OnDemandPercent+mixed.OnDemandBase == 0:
-		return awsapi.Spot
 	}
-	return ""
+	return markets[0]
 }

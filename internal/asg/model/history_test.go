@@ -66,9 +66,7 @@ func runHistory(t *testing.T, seed uint64, broken defect) *history {
 		ctx, stopLoops := context.WithCancel(t.Context())
 		go h.runLoops(ctx)
 		time.Sleep(h.oneOf(0, 70*time.Second))
-		capsRandom := rand.New(rand.NewPCG(seed, 3))
 		for range stepsPerHistory {
-			h.varyCaps(capsRandom)
 			h.step()
 			time.Sleep(h.oneOf(0, 0, 50*time.Millisecond, 500*time.Millisecond, 2*time.Second, 6*time.Second, 20*time.Second, 65*time.Second))
 		}

@@ -25,28 +25,25 @@ func (c Cap) String() string {
 	return "capped until " + c.Until.UTC().Format(time.RFC3339) + " because " + c.Message
 }
 
-func (n *NodeGroup) applyCaps(caps []Cap) {
-	n.UncappedMax = n.Max
+// WithCaps is the node group with the maximum that the caps leave it. It is a copy
+// if any of them lowers that.
+func (n *NodeGroup) WithCaps(caps []Cap) *NodeGroup {
+	capped := *n
 	for _, limit := range caps {
-		if capped := max(limit.Max, n.Min, n.Target); limit.Zone == n.Zone && capped < n.UncappedMax {
-			n.Max, n.Caps = min(n.Max, capped), append(n.Caps, limit)
+		if size := max(limit.Max, n.Min, n.Target); limit.Zone == n.Zone && size < n.Max {
+			capped.Max = min(capped.Max, size)
+			capped.Caps = append(capped.Caps, limit)
 		}
 	}
+	if capped.Max == n.Max {
+		return n
+	}
+	return &capped
 }
 
-// WithoutCap is a copy with the maximum that the other caps leave.
-func (n *NodeGroup) WithoutCap(reason string) *NodeGroup {
-	freed := *n
-	freed.Max, freed.Caps = n.UncappedMax, nil
-	freed.applyCaps(slices.DeleteFunc(slices.Clone(n.Caps), func(limit Cap) bool { return limit.Reason == reason }))
-	return &freed
-}
-
-// OpenZones leaves out the zones that have a cap, unless all do.
-func OpenZones(zones []string, caps []Cap) []string {
-	open := slices.DeleteFunc(slices.Clone(zones), func(zone string) bool {
-		return slices.ContainsFunc(caps, func(limit Cap) bool { return limit.Zone == zone })
-	})
+// OpenZones leaves out the zones to avoid, unless that is all of them.
+func OpenZones(zones, avoid []string) []string {
+	open := slices.DeleteFunc(slices.Clone(zones), func(zone string) bool { return slices.Contains(avoid, zone) })
 	if len(open) == 0 {
 		return slices.Clone(zones)
 	}

@@ -1,10 +1,8 @@
-// Package nodegroup is what the autoscaler sees of a group: one node group or
-// one for each zone, with placeholders for missing nodes, and the limits that
-// are advertised.
+// Package nodegroup is a group in the autoscaler's terms: one node group or one
+// for each zone, with placeholders for missing nodes.
 package nodegroup
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -20,16 +18,12 @@ type NodeGroup struct {
 	ID string
 	// Zone is "" for a whole group.
 	Zone string
-	// Limits are as advertised. They and Target are in nodes.
+	// Limits and Target are in nodes.
 	capacity.Limits
 	Target       int
 	Placeholders []Placeholder
-	// Caps are the reasons for a maximum below the group's own.
+	// Caps are the reasons for a maximum below the group's own. Only WithCaps sets any.
 	Caps []Cap
-	// UncappedMax is what Max would be without them.
-	UncappedMax int
-	// Summary is one line for people.
-	Summary string
 
 	// The rest is about the whole group.
 	Group   *awsapi.Group
@@ -52,6 +46,8 @@ type Status struct {
 	LastFailure *failure.Failure
 	Outcomes    failure.Outcomes
 	Fence       Fence
+	// PartialLaunches has a cap for each recent launch that AWS only partly filled.
+	PartialLaunches []Cap
 }
 
 // Fence is the suspension of a group's Terminate process for a doubtful write.
@@ -86,7 +82,6 @@ type Whole struct {
 	// AskedLimits are those of --nodes, unless AWS is to be given them.
 	AskedLimits *capacity.Limits
 	Mode        LaunchMode
-	Caps        []Cap
 	Status
 }
 
@@ -105,21 +100,10 @@ func (w *Whole) NodeGroups() []*NodeGroup {
 			whole.Placeholders[i].Failure = suspended
 		}
 	}
-	list := []*NodeGroup{&whole}
 	if w.Mode.Split {
-		list = splitByZone(whole)
+		return splitByZone(whole)
 	}
-	for _, n := range list {
-		n.applyCaps(w.Caps)
-		n.Summary = fmt.Sprintf("%s (%d:%d)", n.ID, n.Min, n.Max)
-		for _, notice := range n.Notices {
-			n.Summary += "; " + notice.Message
-		}
-		for _, limit := range n.Caps {
-			n.Summary += "; " + limit.String()
-		}
-	}
-	return list
+	return []*NodeGroup{&whole}
 }
 
 // WithID finds a node group in a list, or returns nil.

@@ -36,8 +36,6 @@ type Config struct {
 	Disowns func(*awsapi.Group) string
 	// HasNode reports whether the instance is known to have registered.
 	HasNode func(instanceID string) bool
-	// ZeroOrMax groups are never capped: their maximum is their size. It may be nil.
-	ZeroOrMax func(group string) bool
 }
 
 // Group is all that is known and intended about one Auto Scaling group.
@@ -66,7 +64,6 @@ type Group struct {
 	increase        increase
 	pendingDecrease int
 	placeholders    placeholders
-	caps            []nodegroup.Cap
 	// requests wait to be served. accepted ones show already, and are answered when
 	// AWS has caught up with them or cannot for now.
 	requests, accepted []*Request

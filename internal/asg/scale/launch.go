@@ -73,7 +73,7 @@ func (g *Group) launchesAreTrusted() bool {
 func (g *Group) launchIsDoubtful() bool { return !g.launchesAreTrusted() || g.inDoubt() }
 
 func (g *Group) acceptLaunch(r *Request, n *nodegroup.NodeGroup) {
-	l := &launch{id: g.newID(), request: r, zone: n.Zone, zones: nodegroup.OpenZones(n.Zones(), g.caps)}
+	l := &launch{id: g.newID(), request: r, zone: n.Zone, zones: nodegroup.OpenZones(n.Zones(), r.AvoidZones)}
 	g.addPlaceholders(r.Delta, l.zones, placeholder{Asked: g.now, Outside: l.id})
 	g.launches.active, g.effects.Notify = append(g.launches.active, l), append(g.effects.Notify, r.Accepted)
 	r.Withdrawn(g)

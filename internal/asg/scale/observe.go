@@ -35,9 +35,6 @@ func Unlisted(reason string) Event {
 	return func(g *Group) { g.retire(cmp.Or(reason, "it was deleted or no longer matches discovery")) }
 }
 
-// Capped replaces the caps that were set from outside.
-func Capped(caps []nodegroup.Cap) Event { return func(g *Group) { g.caps = caps } }
-
 func (g *Group) readAfresh() {
 	var read *awsapi.Group
 	began := g.now
@@ -145,9 +142,7 @@ func (g *Group) NodeGroups() []*nodegroup.NodeGroup {
 		PendingSince: g.watch.pendingSince, Mode: g.launchMode(),
 		Status: nodegroup.Status{PendingDecrease: g.pendingDecrease, LastFailure: g.watch.lastFailure, Outcomes: g.watch.outcomes, Fence: g.fenceStatus()},
 	}
-	if g.config.ZeroOrMax == nil || !g.config.ZeroOrMax(g.current.Name) {
-		whole.Caps = slices.Concat(g.caps, g.launches.caps)
-	}
+	whole.PartialLaunches = slices.Clone(g.launches.caps)
 	if !g.config.SyncLimits || g.config.ReadOnly || g.limits.refused {
 		whole.AskedLimits = g.config.Limits
 	}

@@ -28,6 +28,8 @@ func Errorf(kind error, format string, args ...any) error {
 type Request struct {
 	NodeGroup string
 	Delta     int
+	// AvoidZones are those in which a synchronous launch should not be tried.
+	AvoidZones []string
 	// Instances and Placeholders are what a deletion names, by id. Instances are
 	// struck off as they end.
 	Instances    map[string]DeleteReason

@@ -45,7 +45,7 @@ type watchState struct {
 // planWatch asks for the reads that the group's state calls for.
 func (g *Group) planWatch() {
 	expired := func(limit nodegroup.Cap) bool { return g.reached(limit.Until) }
-	g.caps, g.launches.caps = slices.DeleteFunc(slices.Clone(g.caps), expired), slices.DeleteFunc(g.launches.caps, expired)
+	g.launches.caps = slices.DeleteFunc(g.launches.caps, expired)
 	if g.config.NoWatch {
 		return
 	}

@@ -1,4 +1,4 @@
-package server_test
+package view_test
 
 import (
 	"testing"

@@ -1,4 +1,4 @@
-package server
+package view
 
 import (
 	"context"
@@ -35,27 +35,27 @@ type awaitedLaunches struct {
 }
 
 // expectOutcome follows an increase that was asked for at the given time.
-func (s *service) expectOutcome(id string, asked time.Time) {
-	if n, err := s.Groups.NodeGroup(id); err != nil || !s.mayWellFail(n) {
+func (v *View) expectOutcome(id string, asked time.Time) {
+	if n, err := v.groups.NodeGroup(id); err != nil || !v.mayWellFail(n) {
 		return
 	}
-	s.awaited.mu.Lock()
-	defer s.awaited.mu.Unlock()
-	if s.awaited.until == nil {
-		s.awaited.until = map[string]time.Time{}
+	v.awaited.mu.Lock()
+	defer v.awaited.mu.Unlock()
+	if v.awaited.until == nil {
+		v.awaited.until = map[string]time.Time{}
 	}
-	s.awaited.until[id] = asked.Add(outcomeWait)
+	v.awaited.until[id] = asked.Add(outcomeWait)
 }
 
 // mayWellFail is true of a group that has failed lately, and of every Spot group
 // once one has. A new process knows nothing of earlier failures, so it takes its
 // first Spot request as likely to fail too.
-func (s *service) mayWellFail(n *nodegroup.NodeGroup) bool {
-	if !s.usesSpot(n) {
+func (v *View) mayWellFail(n *nodegroup.NodeGroup) bool {
+	if !v.usesSpot(n) {
 		return failedLately(n)
 	}
-	return !s.awaited.triedSpot.Swap(true) || slices.ContainsFunc(s.Groups.NodeGroups(), func(other *nodegroup.NodeGroup) bool {
-		return failedLately(other) && s.usesSpot(other)
+	return !v.awaited.triedSpot.Swap(true) || slices.ContainsFunc(v.groups.NodeGroups(), func(other *nodegroup.NodeGroup) bool {
+		return failedLately(other) && v.usesSpot(other)
 	})
 }
 
@@ -63,15 +63,15 @@ func failedLately(n *nodegroup.NodeGroup) bool {
 	return n.LastFailure != nil && time.Since(n.LastFailure.Time) < lately
 }
 
-func (s *service) usesSpot(n *nodegroup.NodeGroup) bool {
-	return slices.ContainsFunc(s.Templates.Machines(n.Group.Name), func(m templates.Machine) bool {
+func (v *View) usesSpot(n *nodegroup.NodeGroup) bool {
+	return slices.ContainsFunc(v.templates.Machines(n.Group.Name), func(m templates.Machine) bool {
 		return slices.Contains(n.Group.Markets(m.Market), awsapi.Spot)
 	})
 }
 
 // awaitOutcomes returns once no launch is awaited, or a second before the deadline.
-func (s *service) awaitOutcomes(ctx context.Context) {
-	for deadline, bounded := ctx.Deadline(); s.anyAwaited() && ctx.Err() == nil; time.Sleep(outcomeCheck) {
+func (v *View) awaitOutcomes(ctx context.Context) {
+	for deadline, bounded := ctx.Deadline(); v.anyAwaited() && ctx.Err() == nil; time.Sleep(outcomeCheck) {
 		if bounded && time.Until(deadline) < deadlineMargin+outcomeCheck {
 			return
 		}
@@ -79,14 +79,14 @@ func (s *service) awaitOutcomes(ctx context.Context) {
 }
 
 // anyAwaited forgets the launches that have an outcome or have used up their time.
-func (s *service) anyAwaited() bool {
-	s.awaited.mu.Lock()
-	defer s.awaited.mu.Unlock()
-	for id, until := range s.awaited.until {
-		n, err := s.Groups.NodeGroup(id)
+func (v *View) anyAwaited() bool {
+	v.awaited.mu.Lock()
+	defer v.awaited.mu.Unlock()
+	for id, until := range v.awaited.until {
+		n, err := v.groups.NodeGroup(id)
 		if err != nil || !time.Now().Before(until) || !slices.ContainsFunc(n.Placeholders, func(p nodegroup.Placeholder) bool { return p.Failure == nil }) {
-			delete(s.awaited.until, id)
+			delete(v.awaited.until, id)
 		}
 	}
-	return len(s.awaited.until) > 0
+	return len(v.awaited.until) > 0
 }
