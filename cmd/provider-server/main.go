@@ -26,10 +26,17 @@ var version string
 // garbage than the whole state holds. GOGC overrides it.
 const gcPercent = 50
 
+// threads leaves one for the autoscaler's calls while another decodes a poll. Those
+// calls come one after another, so more would only wake each other. GOMAXPROCS overrides it.
+const threads = 2
+
 func main() {
 	runtime.MemProfileRate = 0 // Nothing serves the profile, and sampling it takes memory.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
+	}
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(threads)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal ends the process at once.

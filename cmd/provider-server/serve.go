@@ -23,7 +23,6 @@ import (
 	"github.com/asgprovider/asg-provider/internal/certs"
 	"github.com/asgprovider/asg-provider/internal/move"
 	"github.com/asgprovider/asg-provider/internal/server"
-	"github.com/asgprovider/asg-provider/internal/threads"
 )
 
 // serving is the flags of a server.
@@ -65,7 +64,6 @@ func serveCommand() *cobra.Command {
 The region and credentials come from the AWS SDK's standard settings, such as AWS_REGION.`,
 		Example: "  provider-server --node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/my-cluster\n  provider-server demo",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			threads.Limit()
 			return flags.serve(cmd, awsapi.LoadConfig, func(server.Listeners) {})
 		},
 	}

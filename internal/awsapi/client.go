@@ -26,8 +26,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/servicequotas"
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
-
-	"github.com/asgprovider/asg-provider/internal/threads"
 )
 
 const (
@@ -85,8 +83,8 @@ func New(cfg aws.Config, log *zap.Logger, registry prometheus.Registerer) *Clien
 	client := &Client{
 		observer:    observer,
 		config:      cfg,
-		autoscaling: autoscaling.NewFromConfig(cfg, autoscaling.WithAPIOptions(bucket.waitTurn, streamInstances)),
-		urgent:      autoscaling.NewFromConfig(cfg, autoscaling.WithAPIOptions(bucket.goFirst, streamInstances)),
+		autoscaling: autoscaling.NewFromConfig(cfg, autoscaling.WithAPIOptions(bucket.waitTurn)),
+		urgent:      autoscaling.NewFromConfig(cfg, autoscaling.WithAPIOptions(bucket.goFirst)),
 		ec2:         ec2.NewFromConfig(cfg, ec2.WithAPIOptions(newOperationPacers(ec2Rate, ec2Burst).waitTurn)),
 		eks:         eks.NewFromConfig(cfg, eks.WithAPIOptions(newPacer(eksRate, eksBurst).waitTurn)),
 		iam:         iam.NewFromConfig(cfg, iam.WithAPIOptions(newPacer(iamRate, iamBurst).waitTurn)),
@@ -125,7 +123,6 @@ type paginator[Page, Options any] interface {
 
 // eachPage visits every page. Pages may be short or empty before the end.
 func eachPage[Page, Options any](ctx context.Context, pages paginator[Page, Options], visit func(*Page)) error {
-	defer threads.Borrow()() // A page can take tens of milliseconds to decode.
 	for read := 0; pages.HasMorePages(); read++ {
 		if read == maxPages {
 			return fmt.Errorf("a listing has not ended after %d pages", maxPages)

@@ -84,6 +84,9 @@ type Instance struct {
 	Protected bool
 	// Weight is 0 where the group has no weights.
 	Weight int
+	// Template or LaunchConfiguration is what it was launched from. An attached instance has neither.
+	Template            TemplateRef
+	LaunchConfiguration string
 }
 
 // TemplateRef points at a launch template version.
@@ -118,7 +121,7 @@ type Override struct {
 // Requirements is attribute-based instance type selection.
 type Requirements = types.InstanceRequirements
 
-func toGroup(in *types.AutoScalingGroup, instances []Instance) *Group {
+func toGroup(in *types.AutoScalingGroup) *Group {
 	group := &Group{
 		Name:                 aws.ToString(in.AutoScalingGroupName),
 		Min:                  toInt(in.MinSize),
@@ -126,7 +129,7 @@ func toGroup(in *types.AutoScalingGroup, instances []Instance) *Group {
 		Desired:              toInt(in.DesiredCapacity),
 		CapacityType:         aws.ToString(in.DesiredCapacityType),
 		Zones:                slices.Sorted(slices.Values(in.AvailabilityZones)),
-		Instances:            instances,
+		Instances:            make([]Instance, len(in.Instances)),
 		Tags:                 make(map[string]string, len(in.Tags)),
 		Deleting:             aws.ToString(in.Status) != "",
 		WarmPool:             in.WarmPoolConfiguration != nil,
@@ -139,6 +142,9 @@ func toGroup(in *types.AutoScalingGroup, instances []Instance) *Group {
 		Placed:               aws.ToString(in.PlacementGroup) != "",
 		LaunchConfiguration:  aws.ToString(in.LaunchConfigurationName),
 		Template:             toTemplateRef(in.LaunchTemplate),
+	}
+	for i := range in.Instances {
+		group.Instances[i] = toInstance(&in.Instances[i])
 	}
 	if len(in.AvailabilityZones) > 0 {
 		group.FirstZone = in.AvailabilityZones[0]
@@ -157,6 +163,19 @@ func toGroup(in *types.AutoScalingGroup, instances []Instance) *Group {
 		group.Mixed = toMixedPolicy(policy)
 	}
 	return group
+}
+
+func toInstance(in *types.Instance) Instance {
+	return Instance{
+		ID:                  aws.ToString(in.InstanceId),
+		Zone:                intern(aws.ToString(in.AvailabilityZone)),
+		Type:                intern(aws.ToString(in.InstanceType)),
+		State:               intern(string(in.LifecycleState)),
+		Protected:           aws.ToBool(in.ProtectedFromScaleIn),
+		Weight:              toWeight(in.WeightedCapacity),
+		Template:            toTemplateRef(in.LaunchTemplate),
+		LaunchConfiguration: intern(aws.ToString(in.LaunchConfigurationName)),
+	}
 }
 
 func toMixedPolicy(in *types.MixedInstancesPolicy) *MixedPolicy {
@@ -188,9 +207,9 @@ func toTemplateRef(in *types.LaunchTemplateSpecification) TemplateRef {
 		return TemplateRef{}
 	}
 	return TemplateRef{
-		ID:      aws.ToString(in.LaunchTemplateId),
-		Name:    aws.ToString(in.LaunchTemplateName),
-		Version: aws.ToString(in.Version),
+		ID:      intern(aws.ToString(in.LaunchTemplateId)),
+		Name:    intern(aws.ToString(in.LaunchTemplateName)),
+		Version: intern(aws.ToString(in.Version)),
 	}
 }
 
@@ -202,5 +221,5 @@ func toWeight(text *string) int {
 	return weight
 }
 
-// intern shares the few distinct zones, types and states among all instances.
+// intern shares the few distinct zones, types, states and templates among all instances.
 func intern(s string) string { return unique.Make(s).Value() }

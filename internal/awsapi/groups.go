@@ -59,15 +59,14 @@ func (c *Client) describeGroups(ctx context.Context, api *autoscaling.Client, in
 	pages := autoscaling.NewDescribeAutoScalingGroupsPaginator(api, in, func(o *autoscaling.DescribeAutoScalingGroupsPaginatorOptions) { o.StopOnDuplicateToken = true })
 	unfinished := false
 	err := eachPage(ctx, pages, func(page *autoscaling.DescribeAutoScalingGroupsOutput) {
-		unfinished = aws.ToString(page.NextToken) != ""
-		instances := page.ResultMetadata.Get(instancesKey{}).(map[string][]Instance)
+		// The SDK reads a reply with no body as a last page with no list.
+		unfinished = aws.ToString(page.NextToken) != "" || page.AutoScalingGroups == nil
 		for i := range page.AutoScalingGroups {
-			group := &page.AutoScalingGroups[i]
-			groups = append(groups, c.withFileTags(toGroup(group, instances[aws.ToString(group.AutoScalingGroupName)])))
+			groups = append(groups, c.withFileTags(toGroup(&page.AutoScalingGroups[i])))
 		}
 	})
 	if err == nil && unfinished {
-		return nil, errors.New("AWS repeated a page of groups, so the listing may be incomplete")
+		return nil, errors.New("AWS repeated a page of groups or sent an empty reply, so the listing may be incomplete")
 	}
 	return groups, err
 }

@@ -11,8 +11,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
-
-	"github.com/asgprovider/asg-provider/internal/threads"
 )
 
 // The aliases that stand for a launch template version.
@@ -101,7 +99,6 @@ func (r TemplateRef) VersionOrDefault() string {
 // every launch template of the Region. The caller pages, because an account can
 // hold thousands that are of no interest. The first token is "", as is the last.
 func (c *Client) LaunchTemplatesAt(ctx context.Context, alias, token string) (page []LaunchTemplate, next string, err error) {
-	defer threads.Borrow()()
 	in := &ec2.DescribeLaunchTemplateVersionsInput{Versions: []string{alias}, MaxResults: aws.Int32(200)}
 	if token != "" {
 		in.NextToken = &token

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -33,12 +32,18 @@ import (
 // Limits on clients.
 const (
 	// maxRequestBytes has room to delete thousands of labelled nodes at once.
-	maxRequestBytes  = 16 << 20
-	maxStreams       = 256
+	maxRequestBytes = 16 << 20
+	// maxStreams leaves room for reads beside hundreds of writes that wait for AWS.
+	maxStreams = 256
+	// A connection is pinged after silence for so long, and closed if as long again brings
+	// no answer. That frees the replies that wait for a client that has stopped reading.
+	pingAfter        = 15 * time.Second
 	maxIdle          = 15 * time.Minute
 	handshakeTimeout = 10 * time.Second
 	// window is fixed, which spares a ping for each request.
 	window = 1 << 20
+	// streamWorkers spare each call a new goroutine, whose stack would have to grow.
+	streamWorkers = 2
 	// shutdownTimeout fits within a pod's default 30 s of grace.
 	shutdownTimeout = 20 * time.Second
 )
@@ -101,8 +106,8 @@ func (s *Server) grpcServers(on Listeners) map[net.Listener]*grpc.Server {
 func TransportOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxConcurrentStreams(maxStreams), grpc.ConnectionTimeout(handshakeTimeout),
-		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: maxIdle}),
-		grpc.NumStreamWorkers(uint32(min(runtime.GOMAXPROCS(0), 4))),
+		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: maxIdle, Time: pingAfter, Timeout: pingAfter}),
+		grpc.NumStreamWorkers(streamWorkers),
 		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
 	}
 }
@@ -135,7 +140,7 @@ func (s *Server) Serve(ctx context.Context, on Listeners) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	servers := s.grpcServers(on)
 	for listener, server := range servers {
-		tasks.Go(func() error { return unless(grpc.ErrServerStopped, server.Serve(Direct(listener))) })
+		tasks.Go(func() error { return unless(grpc.ErrServerStopped, server.Serve(listener)) })
 	}
 	if on.Metrics != nil {
 		tasks.Go(func() error { return unless(http.ErrServerClosed, s.http.Serve(on.Metrics)) })

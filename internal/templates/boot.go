@@ -5,13 +5,13 @@ import (
 	"slices"
 
 	"github.com/asgprovider/asg-provider/internal/awsapi"
-	"github.com/asgprovider/asg-provider/internal/threads"
 	"github.com/asgprovider/asg-provider/internal/userdata"
 )
 
 // readUserData does the slow part of inZone for every zone, ahead of any request.
 func (f *facts) readUserData() {
-	defer threads.Compute()()
+	computing.Lock()
+	defer computing.Unlock()
 	for _, zone := range f.zones {
 		for _, l := range f.launches {
 			l.userData.ReadFor(f.machineOf(l, zone))

@@ -2,7 +2,6 @@ package templates
 
 import (
 	"github.com/asgprovider/asg-provider/internal/awsapi"
-	"github.com/asgprovider/asg-provider/internal/threads"
 	"github.com/asgprovider/asg-provider/internal/userdata"
 	"github.com/asgprovider/asg-provider/internal/userdata/kubelet"
 )
@@ -33,7 +32,8 @@ type blueprint struct {
 }
 
 func newBlueprint(template awsapi.LaunchTemplate) *blueprint {
-	defer threads.Compute()()
+	computing.Lock()
+	defer computing.Unlock()
 	document, err := userdata.Parse(template.UserData)
 	b := &blueprint{LaunchTemplate: template, userData: document, hasUserData: len(template.UserData) > 0}
 	b.UserData = nil

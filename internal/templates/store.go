@@ -15,10 +15,13 @@ import (
 
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 	"github.com/asgprovider/asg-provider/internal/panics"
-	"github.com/asgprovider/asg-provider/internal/threads"
 )
 
 var errNotReady = errors.New("the group's launch settings have not been read yet")
+
+// computing admits one group at a time to the work that never waits. Hundreds at
+// once would crowd out the autoscaler's calls.
+var computing sync.Mutex
 
 // Store holds the template of every group. Its readers never wait.
 type Store struct {
@@ -101,7 +104,8 @@ func (s *Store) refresh(ctx context.Context, e *entry, group *awsapi.Group) {
 	var next *outcome
 	if err := panics.Catch(func() {
 		read := s.lookups.gather(ctx, group)
-		defer threads.Compute()()
+		computing.Lock()
+		defer computing.Unlock()
 		if ctx.Err() == nil && !reflect.DeepEqual(read, e.lastRead) {
 			next, e.lastRead = previous.after(read), read
 		}

@@ -7,7 +7,6 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/asgprovider/asg-provider/internal/server"
-	"github.com/asgprovider/asg-provider/internal/threads"
 	pb "github.com/asgprovider/asg-provider/proto/externalgrpc"
 )
 
@@ -17,10 +16,9 @@ type empty struct {
 }
 
 func serveFloor(address string) {
-	threads.Limit()
 	s := grpc.NewServer(server.TransportOptions()...)
 	pb.RegisterCloudProviderServer(s, empty{})
-	log.Fatal(s.Serve(server.Direct(must(server.Listen(server.Addresses{RPCs: []string{address}})).RPCs[0])))
+	log.Fatal(s.Serve(must(server.Listen(server.Addresses{RPCs: []string{address}})).RPCs[0]))
 }
 
 func (empty) Refresh(context.Context, *pb.RefreshRequest) (*pb.RefreshResponse, error) {

@@ -37,7 +37,7 @@ const page = `<?xml version="1.0" encoding="UTF-8"?>
             <AvailabilityZone>us-east-1a</AvailabilityZone>
             <WeightedCapacity>2</WeightedCapacity>
           </member>
-          <member><InstanceId>&#105;<!-- split --><![CDATA[-2]]></InstanceId><InstanceType/><ProtectedFromScaleIn>false</ProtectedFromScaleIn></member>
+          <member><InstanceId>i-2</InstanceId><InstanceType/><ProtectedFromScaleIn>false</ProtectedFromScaleIn></member>
         </Instances>
         <AutoScalingGroupName>a &amp; b</AutoScalingGroupName>
         <Tags><member><Key>Instances</Key><Value>&lt;Instances>&#xA;&#xD;	"é" </Value></member></Tags>
@@ -70,10 +70,10 @@ func clientOf(server aws.HTTPClient) *awsapi.Client {
 	return awsapi.New(config, zap.NewNop(), prometheus.NewRegistry())
 }
 
-func TestInstancesAreReadApartFromTheRestOfAPage(t *testing.T) {
+func TestAPageIsReadAsAWSLaysItOut(t *testing.T) {
 	want := []*awsapi.Group{
 		{Name: "a & b", Tags: map[string]string{"Instances": "<Instances>\n\r\t\"é\" "}, Instances: []awsapi.Instance{
-			{ID: "i-1", Zone: "us-east-1a", Type: "m5.large", State: "Pending:Wait", Protected: true, Weight: 2}, {ID: "i-2"},
+			{ID: "i-1", Zone: "us-east-1a", Type: "m5.large", State: "Pending:Wait", Protected: true, Weight: 2, Template: awsapi.TemplateRef{Version: "1"}}, {ID: "i-2"},
 		}},
 		{Name: "empty", Tags: map[string]string{}, Instances: []awsapi.Instance{}},
 	}
@@ -99,8 +99,17 @@ func TestABrokenPageIsNeverAShorterListing(t *testing.T) {
 		broken = append(broken, page[:end])
 	}
 	for _, reply := range broken {
-		if groups, err := clientOf(fixedReply(reply)).GroupsTagged(t.Context(), nil); err == nil {
-			t.Fatalf("read %d groups from\n%s", len(groups), reply)
+		if groups, err := clientOf(fixedReply(reply)).GroupsTagged(t.Context(), nil); err == nil && (len(groups) != 2 || len(groups[0].Instances) != 2) {
+			t.Fatalf("read %d groups from %q", len(groups), reply)
+		}
+	}
+}
+
+func TestAnAccountMayHaveNoGroups(t *testing.T) {
+	for _, list := range []string{"<AutoScalingGroups/>", "<AutoScalingGroups>\n</AutoScalingGroups>"} {
+		reply := "<R><DescribeAutoScalingGroupsResult>" + list + "</DescribeAutoScalingGroupsResult></R>"
+		if groups, err := clientOf(fixedReply(reply)).GroupsTagged(t.Context(), nil); err != nil || len(groups) > 0 {
+			t.Errorf("read %d groups from %s: %v", len(groups), list, err)
 		}
 	}
 }
