@@ -225,3 +225,14 @@ func TestWithAWSDownAtStartUpItWaitsUnready(t *testing.T) {
 		equal(w, "groups", len(w.Limits()), 1)
 	})
 }
+
+func TestOptionsOfALaterReleaseAreEchoed(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.Add(spec{Tags: tags{tag + "autoscaling-options/scaledownunneededtime": "2m"}})
+		w.Start()
+		unknown := nested(11, varint(1, 900))
+		reply, err := raw(w, "NodeGroupGetOptions", text(1, "g"), nested(2, double(1, 0.5), unknown))
+		w.OK(err)
+		equal(w, "the reply holds the unknown field", bytes.Contains(reply, unknown), true)
+	})
+}

@@ -159,3 +159,38 @@ func TestUnlistingLosesNoScaleUpAndLeadsNoNodeAstray(t *testing.T) {
 		equal(w, "and in the next loop", w.GroupOf(node), "g")
 	})
 }
+
+// The Node Termination Handler taints a node that AWS is about to take, and the
+// autoscaler would then model the group on that tainted node.
+func TestAGroupIsUnlistedOnceIfItsLastNodeMayHaveLeftTainted(t *testing.T) {
+	for name, c := range map[string]struct {
+		leave func(*world)
+		want  int
+	}{
+		"scaled down": {func(w *world) {
+			_, err := w.NodeGroupDeleteNodes(w.Context(), &pb.NodeGroupDeleteNodesRequest{Id: "g", Nodes: []*pb.ExternalGrpcNode{{ProviderID: w.Instances("g")[0].GetId(), Name: "node"}}})
+			w.OK(err)
+		}, 0},
+		"reclaimed, and its replacement given up": {func(w *world) {
+			w.Sim.Edit("g", func(g *awssim.Group) { g.FailWith = awssim.NoSpotCapacity })
+			w.Sim.Reclaim("g", w.Sim.Group("g").Instances[0].ID)
+			w.Loop(time.Minute)
+			w.OK(w.Delete("g", w.Slots()...))
+		}, 1},
+		"held by a termination hook": {func(w *world) {
+			w.Sim.Edit("g", func(g *awssim.Group) { g.Desired, g.Instances[0].State = 0, "Terminating:Wait" })
+			w.Loop(time.Minute)
+			w.Sim.Edit("g", func(g *awssim.Group) { g.Instances = nil })
+		}, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.Add(spec{Desired: 1})
+				w.Start()
+				w.Loop(time.Minute)
+				c.leave(w)
+				equal(w, "loops without the group", loopsWithoutG(w, true)+loopsWithoutG(w, true), c.want)
+			})
+		})
+	}
+}
