@@ -1,6 +1,7 @@
 package awsapi
 
 import (
+	"fmt"
 	"maps"
 	"strings"
 )
@@ -43,4 +44,20 @@ func (g *Group) EffectiveTags() map[string]string {
 		}
 	}
 	return tags
+}
+
+// OwnTag finds one of this provider's tags among EffectiveTags, whatever its letter case
+// and spacing. It is an error if two spellings give it different values.
+func (g *Group) OwnTag(tag string) (value string, given bool, err error) {
+	for key, text := range g.EffectiveTags() {
+		if !strings.EqualFold(strings.TrimSpace(key), tag) {
+			continue
+		}
+		if given && value != strings.TrimSpace(text) {
+			return "", true, fmt.Errorf("tag %s is given twice, in different spellings", tag)
+		}
+		value = strings.TrimSpace(text)
+		given = true
+	}
+	return value, given, nil
 }

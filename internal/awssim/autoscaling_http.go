@@ -20,6 +20,7 @@ func (a API) operations() map[string]queryOperation {
 		"DescribeLaunchConfigurations": a.sim.operation("autoscaling:DescribeLaunchConfigurations", a.sim.describeConfigurations),
 		"DescribePolicies":             a.sim.operation("autoscaling:DescribePolicies", a.sim.describePolicies),
 		"DescribeScheduledActions":     a.sim.operation("autoscaling:DescribeScheduledActions", a.sim.describeSchedules),
+		"DescribeInstanceRefreshes":    a.sim.operation("autoscaling:DescribeInstanceRefreshes", a.sim.describeRefreshes),
 		"LaunchInstances":              a.serveLaunch,
 		"SetDesiredCapacity": func(ctx context.Context, f form) (any, error) {
 			return nil, a.SetDesired(ctx, f.Get(groupName), f.number("DesiredCapacity", -1))

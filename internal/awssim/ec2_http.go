@@ -24,6 +24,7 @@ func (s *Sim) ec2Operations() map[string]queryOperation {
 		"DescribeInstanceTypes":                    s.describeInstanceTypes,
 		"GetInstanceTypesFromInstanceRequirements": s.describeMatchingTypes,
 		"DescribeSpotPriceHistory":                 s.describeSpotPrices,
+		"DescribeInstances":                        s.describeOrigins,
 		"DescribeImages":                           s.describeImages,
 		"DescribeAvailabilityZones":                describeZones,
 		"DescribeSubnets":                          s.describeSubnets,

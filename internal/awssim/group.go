@@ -39,6 +39,10 @@ type Group struct {
 	LaunchHook bool
 	// Surge is capacity kept above desired, as during an instance refresh.
 	Surge int
+	// Refresh is the status of the latest instance refresh, if any. It replaces nothing.
+	Refresh string
+	// PoolTemplate, if set, is what new instances come from, as from an outdated warm pool.
+	PoolTemplate awsapi.TemplateRef
 	// Policies and Schedules are names alone; they resize nothing.
 	Policies, Schedules []string
 }
@@ -63,6 +67,7 @@ type group struct {
 	waitingToEnd []string
 	scalingIn    bool
 	inService    map[string]time.Time
+	origins      map[string]awsapi.Origin
 	// decrements counts how often ending an instance lowered desired capacity.
 	decrements map[string]int
 	// repeated lists the instances that did so again while Terminate was not suspended.
@@ -86,6 +91,7 @@ func (s *Sim) AddGroup(spec Group) {
 func (s *Sim) addGroup(spec Group) {
 	spec.Group = *cloneGroup(&spec.Group)
 	g := &group{Group: spec, inFlight: map[string]int{}, inService: map[string]time.Time{}, decrements: map[string]int{}}
+	g.origins = map[string]awsapi.Origin{}
 	if len(g.Zones) == 0 {
 		g.Zones = []string{Region + "a"}
 	}
@@ -94,6 +100,7 @@ func (s *Sim) addGroup(spec Group) {
 	}
 	for i, given := range g.Instances {
 		instance := s.newInstance(g, cmp.Or(given.Zone, g.Zones[i%len(g.Zones)]))
+		g.origins[cmp.Or(given.ID, instance.ID)] = awsapi.Origin{Launched: s.now.Add(-time.Hour), ImageID: g.origins[instance.ID].ImageID}
 		instance.ID, instance.Type = cmp.Or(given.ID, instance.ID), cmp.Or(given.Type, instance.Type)
 		instance.State, instance.Weight = cmp.Or(given.State, "InService"), cmp.Or(given.Weight, instance.Weight)
 		instance.Protected = given.Protected || g.ProtectsNewInstances
@@ -221,6 +228,7 @@ func (s *Sim) newInstance(g *group, zone string) awsapi.Instance {
 	if g.Mixed != nil && len(g.Mixed.Overrides) > 0 {
 		instance.Weight = g.Mixed.Overrides[0].Weight
 	}
+	s.noteOrigin(g, &instance)
 	return instance
 }
 

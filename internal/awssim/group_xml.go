@@ -37,6 +37,7 @@ type instanceXML struct {
 	ProtectedFromScaleIn                                         bool
 	WeightedCapacity                                             int `xml:",omitempty"`
 	LaunchTemplate                                               *templateRefXML
+	LaunchConfigurationName                                      string `xml:",omitempty"`
 }
 
 type (
@@ -92,7 +93,7 @@ func toGroupXML(g *awsapi.Group) groupXML {
 	}
 	template := toTemplateRefXML(g.Template)
 	for _, in := range g.Instances {
-		out.Instances = append(out.Instances, instanceXML{in.ID, in.Type, in.Zone, in.State, "Healthy", in.Protected, in.Weight, template})
+		out.Instances = append(out.Instances, instanceXML{in.ID, in.Type, in.Zone, in.State, "Healthy", in.Protected, in.Weight, toTemplateRefXML(in.Template), in.LaunchConfiguration})
 	}
 	for _, key := range slices.Sorted(maps.Keys(g.Tags)) {
 		out.Tags = append(out.Tags, tagXML{key, g.Tags[key]})

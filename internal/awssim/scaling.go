@@ -198,5 +198,6 @@ func (s *Sim) terminate(g *group, id string) {
 }
 
 func (g *group) remove(id string) {
+	delete(g.origins, id)
 	g.Instances = slices.DeleteFunc(g.Instances, func(in awsapi.Instance) bool { return in.ID == id })
 }

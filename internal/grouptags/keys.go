@@ -9,6 +9,7 @@ import (
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 	"github.com/asgprovider/asg-provider/internal/move"
+	"github.com/asgprovider/asg-provider/internal/outdated"
 	"github.com/asgprovider/asg-provider/internal/pricing"
 )
 
@@ -16,6 +17,8 @@ import (
 var settingKeys = []string{
 	nodegroup.SynchronousLaunchTag,
 	nodegroup.SplitZonesTag,
+	outdated.ReplaceTag,
+	outdated.MaxAgeTag,
 	pricing.Tag,
 	move.Tag,
 	move.ExtraNodesTag,

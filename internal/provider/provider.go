@@ -16,6 +16,7 @@ import (
 	"github.com/asgprovider/asg-provider/internal/caps"
 	"github.com/asgprovider/asg-provider/internal/grouptags"
 	"github.com/asgprovider/asg-provider/internal/move"
+	"github.com/asgprovider/asg-provider/internal/outdated"
 	"github.com/asgprovider/asg-provider/internal/pricing"
 	"github.com/asgprovider/asg-provider/internal/templates"
 	"github.com/asgprovider/asg-provider/internal/view"
@@ -32,6 +33,7 @@ type Provider struct {
 	Templates *templates.Store
 	Prices    *pricing.Book
 	Caps      *caps.Keeper
+	Outdated  *outdated.Finder
 	Moves     *move.Mover
 	View      *view.View
 	History   *History
@@ -49,11 +51,12 @@ func New(config asg.Config, account aws.Config, log *zap.Logger, registry promet
 	p.Groups = asg.New(config, cloud, log)
 	p.Prices = pricing.NewBook(cloud, p.Templates, log)
 	p.Caps = caps.NewKeeper(config, cloud, p.Groups, p.Templates, log)
+	p.Outdated = outdated.NewFinder(cloud, p.Templates)
 	p.Moves = move.New(p.Groups, p.Templates, p.Prices, log)
 	p.Moves.ReadOnly = config.ReadOnly
 	p.Moves.Capped = p.Caps.Capped
 	p.Caps.Disregards = func(id string) bool { return p.Moves.Wish(id).Probed }
-	p.View = view.New(p.Groups, p.Templates, p.Caps, p.Moves, log)
+	p.View = view.New(p.Groups, p.Templates, p.Caps, p.Outdated, p.Moves, log)
 	registry.MustRegister(p.Groups.Collector(), p.Templates.Collector(), p.Prices.Collector(p.Groups.NodeGroups), p.Moves, p.View)
 	return p
 }
@@ -81,6 +84,7 @@ func (p *Provider) Run(ctx context.Context, ready func()) {
 				return
 			}
 			tasks.Go(func() { p.Caps.Update(ctx) })
+			tasks.Go(func() { p.Outdated.Update(ctx, groups) })
 			p.Moves.Update()
 			ready()
 			if pricing.TryLock() {

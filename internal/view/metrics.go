@@ -11,6 +11,7 @@ var (
 	maxDesc       = perGroup("max_size", "Largest size advertised, in nodes.")
 	targetDesc    = perGroup("target_size", "Size that the group is heading for, in nodes.")
 	shortfallDesc = perGroup("shortfall", "Nodes asked for that have no instance.")
+	outdatedDesc  = perGroup("outdated_nodes", "Instances that the group would no longer launch: another launch template version, launch configuration or type.")
 	capDesc       = perGroup("cap_remaining_seconds",
 		"Time until a cap on the group's maximum ends, unless it is renewed. A group without one has 0 and no reason.", "reason")
 )
@@ -21,7 +22,7 @@ func perGroup(name, help string, labels ...string) *prometheus.Desc {
 
 // Describe implements prometheus.Collector.
 func (*View) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{minDesc, maxDesc, targetDesc, shortfallDesc, capDesc} {
+	for _, desc := range []*prometheus.Desc{minDesc, maxDesc, targetDesc, shortfallDesc, outdatedDesc, capDesc} {
 		descs <- desc
 	}
 }
@@ -39,6 +40,7 @@ func (v *View) Collect(metrics chan<- prometheus.Metric) {
 		gauge(maxDesc, float64(g.Max), g.ID)
 		gauge(targetDesc, float64(g.Target), g.ID)
 		gauge(shortfallDesc, float64(g.Shortfall()), g.ID)
+		gauge(outdatedDesc, float64(v.Outdated(g)), g.ID)
 		byReason := map[string]time.Duration{}
 		for _, limit := range g.Caps {
 			byReason[limit.Reason] = max(byReason[limit.Reason], time.Until(limit.Until))

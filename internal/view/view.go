@@ -15,6 +15,7 @@ import (
 
 	"github.com/asgprovider/asg-provider/internal/asg"
 	"github.com/asgprovider/asg-provider/internal/caps"
+	"github.com/asgprovider/asg-provider/internal/outdated"
 	"github.com/asgprovider/asg-provider/internal/templates"
 )
 
@@ -54,6 +55,7 @@ type View struct {
 	groups    *asg.Manager
 	templates *templates.Store
 	caps      *caps.Keeper
+	outdated  *outdated.Finder
 	steps     Steps
 	log       *zap.Logger
 
@@ -63,8 +65,8 @@ type View struct {
 }
 
 // New returns a view of the manager's groups.
-func New(groups *asg.Manager, store *templates.Store, keeper *caps.Keeper, steps Steps, log *zap.Logger) *View {
-	return &View{groups: groups, templates: store, caps: keeper, steps: steps, log: log}
+func New(groups *asg.Manager, store *templates.Store, keeper *caps.Keeper, finder *outdated.Finder, steps Steps, log *zap.Logger) *View {
+	return &View{groups: groups, templates: store, caps: keeper, outdated: finder, steps: steps, log: log}
 }
 
 // BeginLoop answers Refresh. After an error the autoscaler skips the loop.
@@ -115,6 +117,9 @@ func (v *View) GroupOf(node asg.NodeRef) (g Group, found bool) {
 	g = v.show(n)
 	return g, !g.Unlisted
 }
+
+// Outdated counts the group's instances that it would no longer launch.
+func (v *View) Outdated(g Group) int { return v.outdated.Report(g.Group.Name).Count(g.NodeGroup) }
 
 // TargetSize answers the RPC of that name, whose calls tell how far the loop has come.
 func (v *View) TargetSize(caller Connection, g Group) int {

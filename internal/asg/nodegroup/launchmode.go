@@ -70,13 +70,13 @@ func (mode *LaunchMode) switchedOn(tags map[string]string, tag string, fallback 
 		if !strings.EqualFold(strings.TrimSpace(key), tag) {
 			continue
 		}
-		switch strings.ToLower(strings.TrimSpace(value)) {
-		case "", "true", "yes", "on", "1", "enabled":
-			on = true
-		case "false", "no", "off", "0", "disabled":
-			off = true
-		default:
+		switch yes, readable := YesOrNo(value); {
+		case !readable:
 			unreadable = true
+		case yes:
+			on = true
+		default:
+			off = true
 		}
 	}
 	if unreadable || on && off {
@@ -84,4 +84,15 @@ func (mode *LaunchMode) switchedOn(tags map[string]string, tag string, fallback 
 		return fallback
 	}
 	return on || fallback && !off
+}
+
+// YesOrNo reads the value of a yes-or-no tag. A tag with no value says yes.
+func YesOrNo(value string) (yes, readable bool) {
+	switch strings.ToLower(strings.TrimSpace(value)) {
+	case "", "true", "yes", "on", "1", "enabled":
+		return true, true
+	case "false", "no", "off", "0", "disabled":
+		return false, true
+	}
+	return false, false
 }
