@@ -22,14 +22,15 @@ import (
 	pb "github.com/asgprovider/asg-provider/proto/externalgrpc"
 )
 
-// TestMain keeps the SDK away from any real account, and the commands from any real server.
+// TestMain keeps the SDK away from any real account, and the commands from any real server or cluster.
 func TestMain(m *testing.M) {
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "AWS_") || name == serverVariable {
 			os.Unsetenv(name)
 		}
 	}
-	for _, variable := range append((&awssim.Server{URL: "http://127.0.0.1:9"}).Environ(), "AWS_CONFIG_FILE="+os.DevNull, "AWS_MAX_ATTEMPTS=1") {
+	for _, variable := range append((&awssim.Server{URL: "http://127.0.0.1:9"}).Environ(), "AWS_CONFIG_FILE="+os.DevNull, "AWS_MAX_ATTEMPTS=1",
+		"KUBECONFIG="+os.DevNull, "KUBERNETES_SERVICE_HOST=") {
 		name, value, _ := strings.Cut(variable, "=")
 		os.Setenv(name, value)
 	}
@@ -53,32 +54,35 @@ func command(t *testing.T, stdin, line string) (exitCode int, stdout, stderr str
 
 func TestBadInputGivesOneLine(t *testing.T) {
 	for line, want := range map[string]string{
-		"":                                       "--node-group-auto-discovery",
-		"--bogus":                                "unknown flag: --bogus",
-		"--nodes=3:1:g":                          "minimum above its maximum",
-		"--node-group-auto-discovery=tag=a":      "asg:tag=",
-		"--nodes=0:1:g --address=:8086":          "--insecure-plaintext",
-		"--nodes=0:1:g --address=8086":           "HOST:PORT",
-		"--nodes=0:1:g --log-level=loud":         "debug, info",
-		"demo --stuck-launch-timeout=0":          "must be positive",
-		"demo --cert=a --key-cert=b":             "--ca-cert",
-		"demo --allowed-client=a":                "--ca-cert",
-		"demo --cert=a --key-cert=b --ca-cert=c": "no such file",
-		"gruops":                                 "Did you mean this? groups",
-		"groups":                                 "no groups are selected",
-		"groups --nodes=0:1:g":                   "cannot list groups",
-		"groups --demo -o xml":                   "table, json, yaml",
-		"explain --demo --pending":               "--pod FILE",
-		"check --demo --role=admin":              "not an ARN",
-		"explain --demo nope":                    `no group "nope"`,
-		"explain --demo BATCH":                   `did you mean "batch"`,
-		"explain --demo --pod absent.yaml":       "absent.yaml: no such file",
-		"explain --demo --pod .":                 "is a directory",
-		"explain --demo --pod -":                 "standard input: document 1",
-		"check --demo --priorities -":            "standard input: document 1",
-		"compare --demo --nodes=0:1:nope":        "nothing to compare: nope: no such group",
-		"tags --demo":                            "name one group",
-		"tags --demo nope":                       `no group "nope"`,
+		"":                                         "--node-group-auto-discovery",
+		"--bogus":                                  "unknown flag: --bogus",
+		"--nodes=3:1:g":                            "minimum above its maximum",
+		"--node-group-auto-discovery=tag=a":        "asg:tag=",
+		"--nodes=0:1:g --address=:8086":            "--insecure-plaintext",
+		"--nodes=0:1:g --address=8086":             "HOST:PORT",
+		"--nodes=0:1:g --log-level=loud":           "debug, info",
+		"demo --stuck-launch-timeout=0":            "must be positive",
+		"demo --cert=a --key-cert=b":               "--ca-cert",
+		"demo --allowed-client=a":                  "--ca-cert",
+		"demo --cert=a --key-cert=b --ca-cert=c":   "no such file",
+		"gruops":                                   "Did you mean this? groups",
+		"groups":                                   "no groups are selected",
+		"groups --nodes=0:1:g":                     "cannot list groups",
+		"groups --demo -o xml":                     "table, json, yaml",
+		"explain --demo --pending":                 "cannot read pods from the cluster",
+		"explain --demo --pod Shop/Web-0":          "cannot read pods from the cluster",
+		"explain --demo --pod web-0":               "NAMESPACE/NAME",
+		"explain --demo --pod examples/absent.yml": "no such file",
+		"check --demo --role=admin":                "not an ARN",
+		"explain --demo nope":                      `no group "nope"`,
+		"explain --demo BATCH":                     `did you mean "batch"`,
+		"explain --demo --pod absent.yaml":         "absent.yaml: no such file",
+		"explain --demo --pod .":                   "is a directory",
+		"explain --demo --pod -":                   "standard input: document 1",
+		"check --demo --priorities -":              "standard input: document 1",
+		"compare --demo --nodes=0:1:nope":          "nothing to compare: nope: no such group",
+		"tags --demo":                              "name one group",
+		"tags --demo nope":                         `no group "nope"`,
 	} {
 		code, stdout, stderr := command(t, "a: [\nb: {", line)
 		if code == 0 || stdout != "" || strings.Count(stderr, "\n") != 1 || !strings.Contains(stderr, want) {

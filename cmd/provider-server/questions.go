@@ -26,26 +26,18 @@ func groupsCommand() *cobra.Command {
 
 func explainCommand() *cobra.Command {
 	var q inquiry
-	var podFile string
-	var pending bool
+	var pods podChoice
 	cmd := &cobra.Command{
-		Use: "explain [GROUP]", Short: "Show each group's next node and where its values come from, or where a pod fits", Args: cobra.MaximumNArgs(1),
-		Example: "  provider-server explain --demo batch\n  kubectl get pod web-0 -o yaml | provider-server explain --demo --pod -",
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
+		Use: "explain [GROUP]", Short: "Show each group's next node and where its values come from, or where a pod fits; exits 1 if one fits nowhere", Args: cobra.MaximumNArgs(1),
+		Example: "  provider-server explain --demo batch\n  provider-server explain --pending\n  provider-server explain --pod default/web-0",
+		RunE: func(cmd *cobra.Command, args []string) error {
 			group := strings.TrimSpace(strings.Join(args, ""))
 			if group != "" && q.isEmpty() {
 				q.include(group)
 			}
-			var manifests *inspect.Manifests
-			if podFile != "" {
-				if manifests, err = readFile(cmd, podFile, inspect.ReadManifests); err != nil {
-					return err
-				}
-				if pending {
-					manifests.KeepPending()
-				}
-			} else if pending {
-				return errors.New("--pending chooses among the pods of --pod FILE, which is missing")
+			manifests, err := pods.read(cmd)
+			if err != nil {
+				return err
 			}
 			return q.answer(cmd, group, func(s *inspect.Survey) (inspect.Report, error) {
 				if len(s.NodeGroups) == 0 {
@@ -59,8 +51,7 @@ func explainCommand() *cobra.Command {
 		},
 	}
 	q.register(cmd)
-	cmd.Flags().StringVar(&podFile, "pod", "", "try the pods and workloads in this YAML or JSON `file`, and exit 1 if one fits nowhere; - is standard input")
-	cmd.Flags().BoolVar(&pending, "pending", false, "with --pod, leave out Pods that have a node or have finished")
+	pods.register(cmd.Flags())
 	return cmd
 }
 

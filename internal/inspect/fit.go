@@ -7,16 +7,18 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 	"github.com/asgprovider/asg-provider/internal/fit"
+	"github.com/asgprovider/asg-provider/internal/pricing"
 	"github.com/asgprovider/asg-provider/internal/templates"
 )
 
-// FitReport is the answer of explain --pod.
+// FitReport is the answer of explain --pod and --pending.
 type FitReport struct {
 	Workloads []WorkloadFit `json:"workloads"`
 	// DaemonSets are those whose room was taken from the nodes they run on.
@@ -26,10 +28,12 @@ type FitReport struct {
 
 // WorkloadFit says where one pod can run.
 type WorkloadFit struct {
-	Name      string              `json:"name"`
-	Namespace string              `json:"namespace,omitempty"`
-	Requests  corev1.ResourceList `json:"requests"`
-	Groups    []Fit               `json:"groups"`
+	Name      string `json:"name"`
+	Namespace string `json:"namespace,omitempty"`
+	// Alike counts the further Pending pods of the same owner that this one stands for.
+	Alike    int                 `json:"alike,omitempty"`
+	Requests corev1.ResourceList `json:"requests"`
+	Groups   []Fit               `json:"groups"`
 	// NotEvaluated lists constraints that the input cannot settle.
 	NotEvaluated []string `json:"notEvaluated"`
 }
@@ -39,6 +43,8 @@ type Fit struct {
 	Group   string `json:"group"`
 	Fits    bool   `json:"fits"`
 	PerNode int64  `json:"perNode"`
+	// Price is that of one node, in a group that fits.
+	Price *pricing.Price `json:"price,omitempty"`
 	// LimitedBy is what keeps PerNode from being higher.
 	LimitedBy string   `json:"limitedBy,omitempty"`
 	Reasons   []string `json:"reasons,omitempty"`
@@ -46,22 +52,36 @@ type Fit struct {
 	Caveats []string `json:"caveats,omitempty"`
 }
 
+// demand is a pod with what is known of its storage.
+type demand struct {
+	*fit.Pod
+	storage storageNeeds
+}
+
 // Fit tries each workload on each node group.
 func (s *Survey) Fit(ctx context.Context, m *Manifests) FitReport {
-	report := FitReport{Workloads: []WorkloadFit{}}
+	report := FitReport{Workloads: []WorkloadFit{}, Notes: slices.Clone(m.notes)}
+	var prices sync.WaitGroup
+	prices.Go(func() { s.loadPrices(ctx) })
 	history, err := s.history(ctx)
+	prices.Wait()
 	if err != nil {
 		report.Notes = append(report.Notes, "launch failures are unknown: "+awsapi.Describe(err))
 	}
-	var daemonSets, demands []*fit.Pod
+	var daemonSets []*fit.Pod
 	for _, w := range m.daemonSets {
-		daemonSets, report.DaemonSets = append(daemonSets, fit.NewPod(w.Name, w.Pod)), append(report.DaemonSets, qualified(w.Name, w.Namespace))
+		daemonSets = append(daemonSets, fit.NewPod(w.Name, w.Pod))
+		report.DaemonSets = append(report.DaemonSets, qualified(w.Name, w.Namespace))
 	}
+	var demands []demand
 	for _, w := range m.Workloads {
-		d, absent := fit.NewPod(w.Name, w.Pod), []string(nil)
-		d.Volumes, absent = m.storage.needs(w)
+		d := demand{fit.NewPod(w.Name, w.Pod), m.storage.needs(w)}
+		d.Volumes = d.storage.volumes
 		demands = append(demands, d)
-		report.Workloads = append(report.Workloads, WorkloadFit{w.Name, w.Namespace, d.Requests, []Fit{}, notEvaluated(&w.Pod.Spec, len(daemonSets) > 0, absent)})
+		report.Workloads = append(report.Workloads, WorkloadFit{
+			Name: w.Name, Namespace: w.Namespace, Alike: w.alike, Requests: d.Requests, Groups: []Fit{},
+			NotEvaluated: notEvaluated(&w.Pod.Spec, m.knowsDaemonSets || len(daemonSets) > 0, d.storage.unknown),
+		})
 	}
 	for _, n := range s.NodeGroups {
 		for i, result := range s.fitGroup(n, history[n.Group.Name], daemonSets, demands) {
@@ -72,21 +92,27 @@ func (s *Survey) Fit(ctx context.Context, m *Manifests) FitReport {
 	return report
 }
 
-func (s *Survey) fitGroup(n *nodegroup.NodeGroup, history []awsapi.Activity, daemonSets, demands []*fit.Pod) (fits []Fit) {
+func (s *Survey) fitGroup(n *nodegroup.NodeGroup, history []awsapi.Activity, daemonSets []*fit.Pod, demands []demand) (fits []Fit) {
 	prediction, err := s.Templates.Explain(n.Group.Name, n.Zone)
 	if err != nil {
 		return slices.Repeat([]Fit{{Reasons: []string{"no template: " + err.Error()}}}, len(demands))
 	}
 	node := fit.NewNode(prediction.Node(), daemonSets)
-	doubts, obstacles := templateDoubts(prediction, s.Templates.Problems(n.Group.Name)), s.launchObstacles(n, history)
+	price := s.Prices.Group(n.Group, n.Zone)
+	doubts := templateDoubts(prediction, s.Templates.Problems(n.Group.Name))
+	obstacles := s.launchObstacles(n, history)
 	for _, d := range demands {
-		result := Fit{Reasons: node.Obstacles(d), Caveats: doubts}
+		result := Fit{Reasons: slices.Concat(d.storage.missing, node.Obstacles(d.Pod)), Caveats: doubts}
 		if result.Fits = len(result.Reasons) == 0; result.Fits {
-			result.PerNode, result.LimitedBy = node.Copies(d)
+			result.PerNode, result.LimitedBy = node.Copies(d.Pod)
+			result.Price = &price
 			result.Caveats = slices.Concat(obstacles, doubts)
-			if len(d.Volumes) > 0 && n.Zone == "" && len(n.Group.Zones) > 1 {
-				result.Caveats = append(result.Caveats, "the node may launch in a zone that the volume does not allow")
+			if len(d.storage.unknown) > 0 {
+				result.Caveats = append(result.Caveats, "the zone of its volume is unknown")
 			}
+		}
+		if len(d.Volumes) > 0 && len(n.Zones()) > 1 {
+			result.Caveats = append(slices.Clip(result.Caveats), "the group spans zones, so the node may launch in a zone that the volume does not allow")
 		}
 		fits = append(fits, result)
 	}
@@ -127,17 +153,17 @@ func (s *Survey) launchObstacles(n *nodegroup.NodeGroup, history []awsapi.Activi
 	return obstacles
 }
 
-func notEvaluated(spec *corev1.PodSpec, hasDaemonSets bool, absentStorage []string) []string {
+func notEvaluated(spec *corev1.PodSpec, knowsDaemonSets bool, unknownStorage []string) []string {
 	skipped := []string{}
 	note := func(present bool, what string) {
 		if present {
 			skipped = append(skipped, what)
 		}
 	}
-	note(!hasDaemonSets, "room taken by DaemonSets")
+	note(!knowsDaemonSets, "room taken by DaemonSets")
 	note(spec.Affinity != nil && (spec.Affinity.PodAffinity != nil || spec.Affinity.PodAntiAffinity != nil), "pod affinity and anti-affinity")
 	note(len(spec.TopologySpreadConstraints) > 0, "topology spread")
-	for _, what := range absentStorage {
+	for _, what := range unknownStorage {
 		skipped = append(skipped, what+" (not in the input)")
 	}
 	note(slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil }), "volume limits")
@@ -196,17 +222,23 @@ func (f WorkloadFit) writeText(w io.Writer) {
 	if len(requests) == 0 {
 		requests = []string{"nothing"}
 	}
-	fmt.Fprintf(w, "%s requests %s\n\n", Plain(qualified(f.Name, f.Namespace)), Plain(strings.Join(requests, ", ")))
-	rows := table{{"GROUP", "FITS", "PER NODE", "WHY"}}
-	for _, fit := range f.Groups {
-		answer, perNode, why := "no", "-", fit.Reasons
-		if fit.Fits {
-			answer, perNode, why = "yes", strconv.FormatInt(fit.PerNode, 10), []string{"limited by " + fit.LimitedBy}
-			if len(fit.Caveats) > 0 {
-				answer = "yes, but"
-			}
+	title := qualified(f.Name, f.Namespace)
+	if f.Alike > 0 {
+		title += fmt.Sprintf(", like %d more,", f.Alike)
+	}
+	fmt.Fprintf(w, "%s requests %s\n\n", Plain(title), Plain(strings.Join(requests, ", ")))
+	rows := table{{"GROUP", "FITS", "PER NODE", "PRICE/H", "WHY"}}
+	for _, g := range f.Groups {
+		if !g.Fits {
+			rows.add(g.Group, "no", "-", "-", strings.Join(slices.Concat(g.Reasons, g.Caveats), "; "))
+			continue
 		}
-		rows.add(fit.Group, answer, perNode, strings.Join(slices.Concat(why, fit.Caveats), "; "))
+		answer := "yes"
+		if len(g.Caveats) > 0 {
+			answer = "yes, but"
+		}
+		why := append([]string{"limited by " + g.LimitedBy}, g.Caveats...)
+		rows.add(g.Group, answer, strconv.FormatInt(g.PerNode, 10), priceText(*g.Price), strings.Join(why, "; "))
 	}
 	rows.write(w)
 	if len(f.NotEvaluated) > 0 {

@@ -18,6 +18,8 @@ import (
 // GroupList is the answer of the groups command.
 type GroupList struct {
 	Groups []GroupSummary `json:"groups"`
+	// Cost is that of all the groups' instances.
+	Cost pricing.Cost `json:"cost"`
 	// Notes say what is left out, and why.
 	Notes []string `json:"notes,omitempty"`
 }
@@ -33,6 +35,7 @@ type GroupSummary struct {
 	Zones       []string       `json:"zones"`
 	Market      string         `json:"market"`
 	Price       pricing.Price  `json:"price"`
+	Cost        pricing.Cost   `json:"cost"`
 	LastFailure *LaunchFailure `json:"lastFailure,omitempty"`
 	// Caps are the reasons for a Max below the group's own.
 	Caps []CapStatus `json:"caps,omitempty"`
@@ -65,6 +68,7 @@ func (s *Survey) ListGroups(ctx context.Context) GroupList {
 		summary := GroupSummary{
 			ID: n.ID, Min: n.Min, Max: n.Max, Target: n.Target, Instances: map[string]int{},
 			Types: typeNames(machines), Zones: n.Zones(), Market: marketOf(n.Group, machines), Price: s.Prices.Group(n.Group, n.Zone), Caps: capsOf(n),
+			Cost: s.Prices.Running(n),
 		}
 		for _, instance := range n.Instances() {
 			summary.Instances[instance.State]++
@@ -73,6 +77,7 @@ func (s *Survey) ListGroups(ctx context.Context) GroupList {
 			summary.LastFailure = &LaunchFailure{failure.Reason, failure.Message, failure.Time}
 		}
 		list.Groups = append(list.Groups, summary)
+		list.Cost = list.Cost.Plus(summary.Cost)
 	}
 	return list
 }
@@ -100,7 +105,7 @@ func marketOf(group *awsapi.Group, machines []templates.Machine) string {
 
 // WriteText implements Report.
 func (l GroupList) WriteText(w io.Writer) {
-	rows := table{{"GROUP", "MIN", "MAX", "TARGET", "INSTANCES", "TYPES", "ZONES", "MARKET", "PRICE/H", "LAST FAILURE"}}
+	rows := table{{"GROUP", "MIN", "MAX", "TARGET", "INSTANCES", "TYPES", "ZONES", "MARKET", "PRICE/H", "COST/H", "SAVING/H", "LAST FAILURE"}}
 	notes := slices.Clone(l.Notes)
 	for _, g := range l.Groups {
 		maximum := strconv.Itoa(g.Max)
@@ -114,16 +119,15 @@ func (l GroupList) WriteText(w io.Writer) {
 		for _, state := range sortedKeys(g.Instances) {
 			states = append(states, fmt.Sprintf("%d %s", g.Instances[state], state))
 		}
-		price, failure := fmt.Sprintf("%.4f", g.Price.Hourly), "-"
-		if g.Price.Source != pricing.FromAWS {
-			price += " (" + string(g.Price.Source) + ")"
-		}
+		failure := "-"
 		if g.LastFailure != nil {
 			failure = fmt.Sprintf("%s, %s", g.LastFailure.Reason, ago(g.LastFailure.Time))
 		}
-		rows.add(g.ID, strconv.Itoa(g.Min), maximum, strconv.Itoa(g.Target), some(states, len(states)), some(g.Types, 2), some(g.Zones, 3), g.Market, price, failure)
+		rows.add(g.ID, strconv.Itoa(g.Min), maximum, strconv.Itoa(g.Target), some(states, len(states)), some(g.Types, 2), some(g.Zones, 3), g.Market,
+			priceText(g.Price), costText(g.Cost), savingText(g.Cost), failure)
 	}
 	rows.write(w)
+	fmt.Fprintf(w, "\nCost: %s\n", fleetCostText(l.Cost))
 	writeNotes(w, notes)
 }
 

@@ -24,12 +24,16 @@ const (
 	maxListItems = 100_000
 )
 
-// Manifests is what a file says about pods and where they may run.
+// Manifests is what a file or a cluster says about pods and where they may run.
 type Manifests struct {
 	Workloads []Workload
 	// daemonSets take room on every node that they can run on.
 	daemonSets []Workload
-	storage    storage
+	// knowsDaemonSets is set once a cluster has listed them, even if it has none.
+	knowsDaemonSets bool
+	storage         storage
+	// notes say what could not be read.
+	notes []string
 	// listItems counts the items of all lists in pod specs so far.
 	listItems int
 }
@@ -41,6 +45,12 @@ type Workload struct {
 	Pod             *corev1.Pod
 	// waiting is false for a Pod that has a node or has finished.
 	waiting bool
+	// alike counts the further pods that this one stands for.
+	alike int
+}
+
+func isWaiting(pod *corev1.Pod, phase corev1.PodPhase) bool {
+	return pod.Spec.NodeName == "" && phase != corev1.PodSucceeded && phase != corev1.PodFailed
 }
 
 // ReadManifests finds the pods, pod templates and storage in a file.
@@ -97,8 +107,11 @@ func (m *Manifests) add(o object) error {
 		Status struct{ Phase corev1.PodPhase }
 	}
 	_ = json.Unmarshal(o.raw, &state) // A custom workload's status may have any shape.
-	finished := state.Status.Phase == corev1.PodSucceeded || state.Status.Phase == corev1.PodFailed
-	workload := Workload{o.title(), o.Metadata.Namespace, pod, pod.Spec.NodeName == "" && !finished}
+	if o.is("Pod") {
+		pod.Name = o.Metadata.Name
+		pod.UID = o.Metadata.UID
+	}
+	workload := Workload{Name: o.title(), Namespace: o.Metadata.Namespace, Pod: pod, waiting: isWaiting(pod, state.Status.Phase)}
 	for _, owner := range o.Metadata.OwnerReferences {
 		if owner.Kind == "DaemonSet" {
 			workload.Name = "DaemonSet/" + owner.Name

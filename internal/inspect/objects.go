@@ -12,6 +12,7 @@ import (
 	yamlv3 "go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/types"
 	kubeyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 )
@@ -34,6 +35,7 @@ type object struct {
 	Kind     string
 	Metadata struct {
 		Name, Namespace string
+		UID             types.UID
 		OwnerReferences []struct{ Kind, Name string }
 	}
 

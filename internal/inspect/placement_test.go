@@ -51,18 +51,18 @@ func TestVolumesBindAPodToTheirZone(t *testing.T) {
 		documents []string
 		want      string
 	}{
-		{[]string{pod, bound, volume("pv", "us-east-1c", "")}, `g no - volume pv of claim data needs topology.ebs.csi.aws.com/zone In [us-east-1c], node has "us-east-1a"`},
+		{[]string{pod, bound, volume("pv", "us-east-1c", "")}, `g no - - volume pv of claim data needs topology.ebs.csi.aws.com/zone In [us-east-1c], node has "us-east-1a"`},
 		{[]string{volume("pv", "us-east-1a", ""), bound, pod}, "g yes 29"},
 		{[]string{pod, volume("pv", "us-east-1c", "claimRef: {name: data},")}, "g no"},
 		{[]string{pod, bound, volume("pv", "us-east-1a", ""), volume("old", "us-east-1c", "claimRef: {name: data},")}, "g yes"},
 		{[]string{pod, bound, "{kind: PersistentVolume, metadata: {name: pv, labels: {topology.kubernetes.io/zone: us-east-1b__us-east-1c}}}"}, "g no"},
 		{[]string{pod, strings.Replace(bound, "default", "other", 1), volume("pv", "us-east-1c", "")}, "claim data (not in the input)"},
 		{[]string{pod, bound}, "volume pv of claim data (not in the input)"},
-		{[]string{pod, unbound, class}, "g no - storage class gp3 of claim data needs"},
-		{[]string{set, class}, "g no - storage class gp3 of claim data-db-0 needs"},
+		{[]string{pod, unbound, class}, "g no - - storage class gp3 of claim data needs"},
+		{[]string{set, class}, "g no - - storage class gp3 of claim data-db-0 needs"},
 		{
 			[]string{set, volume("a", "us-east-1a", "claimRef: {name: data-db-0},"), volume("c", "us-east-1c", "claimRef: {name: data-db-1},")},
-			"(db-1) requests nothing GROUP FITS PER NODE WHY g no - volume c",
+			"(db-1) requests nothing GROUP FITS PER NODE PRICE/H WHY g no - - volume c",
 		},
 	} {
 		if got := explain(t, nil, c.documents...); !strings.Contains(got, c.want) {
@@ -89,7 +89,7 @@ func TestDaemonSetsTakeRoomWhereTheyRun(t *testing.T) {
 		documents []string
 		want      string
 	}{
-		{[]string{pod, daemonSet(heavy)}, "g no - needs 1500m cpu, node has 1430m after DaemonSets Note: room was left for DaemonSet/agent"},
+		{[]string{pod, daemonSet(heavy)}, "g no - - needs 1500m cpu, node has 1430m after DaemonSets Note: room was left for DaemonSet/agent"},
 		{[]string{pod, itsPod, itsPod}, "node has 1430m after DaemonSets"},
 		{[]string{pod, itsPod, daemonSet(heavy + ", nodeSelector: {gpu: x}")}, "g yes 1"},
 		{[]string{pod, daemonSet("hostNetwork: true, containers: [{ports: [{containerPort: 80}]}]")}, "needs host port 80, which DaemonSet/agent takes"},

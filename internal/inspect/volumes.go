@@ -16,6 +16,8 @@ import (
 // storage is what claims, volumes and storage classes say about nodes.
 type storage struct {
 	claims map[claimKey]claim
+	// missingClaims are those that a cluster was asked for and does not have.
+	missingClaims map[claimKey]bool
 	// volumes and classes hold nil for one that any node can use.
 	volumes, classes map[string]*corev1.NodeSelector
 	defaultClass     string
@@ -47,11 +49,15 @@ type storageObject struct {
 	AllowedTopologies []corev1.TopologySelectorTerm
 }
 
-func readStorage(objects []object) (storage, error) {
-	s := storage{
-		claims: map[claimKey]claim{}, ordinals: map[claimKey][]int{},
+func newStorage() storage {
+	return storage{
+		claims: map[claimKey]claim{}, missingClaims: map[claimKey]bool{}, ordinals: map[claimKey][]int{},
 		volumes: map[string]*corev1.NodeSelector{}, classes: map[string]*corev1.NodeSelector{},
 	}
+}
+
+func readStorage(objects []object) (storage, error) {
+	s := newStorage()
 	for _, o := range objects {
 		if !o.is("PersistentVolumeClaim") && !o.is("PersistentVolume") && !o.is("StorageClass") {
 			continue
@@ -71,13 +77,17 @@ func readStorage(objects []object) (storage, error) {
 				s.addClaim(key, claim{VolumeName: cmp.Or(s.claims[key].VolumeName, name)})
 			}
 		default:
-			s.classes[name] = fit.TopologyNodes(in.AllowedTopologies)
-			if in.Metadata.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" {
-				s.defaultClass = name
-			}
+			s.addClass(name, in.Metadata.Annotations, in.AllowedTopologies)
 		}
 	}
 	return s, nil
+}
+
+func (s *storage) addClass(name string, annotations map[string]string, topologies []corev1.TopologySelectorTerm) {
+	s.classes[name] = fit.TopologyNodes(topologies)
+	if annotations["storageclass.kubernetes.io/is-default-class"] == "true" {
+		s.defaultClass = name
+	}
 }
 
 func (s *storage) addClaim(key claimKey, c claim) {
@@ -136,35 +146,65 @@ func (s *storage) replicas(o object, set Workload) (pods []Workload, err error) 
 	return pods, nil
 }
 
-// needs lists what the pod's claims ask of a node, and what the file lacks to tell.
-func (s *storage) needs(w Workload) (needs []fit.Volume, absent []string) {
-	for _, volume := range w.Pod.Spec.Volumes {
-		var c claim
-		var name string
-		switch {
-		case volume.PersistentVolumeClaim != nil:
-			var found bool
-			name = volume.PersistentVolumeClaim.ClaimName
-			if c, found = s.claims[keyOfClaim(w.Namespace, name)]; !found {
-				absent = append(absent, "claim "+name)
-				continue
-			}
-		case volume.Ephemeral != nil && volume.Ephemeral.VolumeClaimTemplate != nil:
-			name, c.StorageClassName = volume.Name, volume.Ephemeral.VolumeClaimTemplate.Spec.StorageClassName
-		default:
-			continue
-		}
-		what, source, key := "volume "+c.VolumeName, s.volumes, c.VolumeName
-		if c.VolumeName == "" {
-			source, key = s.classes, *cmp.Or(c.StorageClassName, &s.defaultClass)
-			what = strings.TrimSpace("storage class " + key)
-		}
-		what += " of claim " + name
-		if nodes, found := source[key]; !found {
-			absent = append(absent, what)
-		} else if nodes != nil {
-			needs = append(needs, fit.Volume{Title: what, Nodes: nodes})
+// storageNeeds is what a pod's claims ask of a node.
+type storageNeeds struct {
+	volumes []fit.Volume
+	// unknown names what has not been read, and missing the claims that do not exist.
+	unknown, missing []string
+}
+
+// claimName is "" for a volume that has no claim.
+func claimName(pod *corev1.Pod, volume corev1.Volume) string {
+	switch {
+	case volume.PersistentVolumeClaim != nil:
+		return volume.PersistentVolumeClaim.ClaimName
+	case volume.Ephemeral != nil && volume.Ephemeral.VolumeClaimTemplate != nil:
+		return strings.TrimPrefix(pod.Name+"-"+volume.Name, "-")
+	}
+	return ""
+}
+
+func claimNames(pod *corev1.Pod) (names []string) {
+	for _, volume := range pod.Spec.Volumes {
+		if name := claimName(pod, volume); name != "" {
+			names = append(names, name)
 		}
 	}
-	return needs, absent
+	return names
+}
+
+func (s *storage) needs(w Workload) (needs storageNeeds) {
+	for _, volume := range w.Pod.Spec.Volumes {
+		name := claimName(w.Pod, volume)
+		key := keyOfClaim(w.Namespace, name)
+		switch c, found := s.claims[key]; {
+		case name == "":
+		case found:
+			s.addNeed(&needs, name, c)
+		case volume.PersistentVolumeClaim == nil:
+			s.addNeed(&needs, name, claim{StorageClassName: volume.Ephemeral.VolumeClaimTemplate.Spec.StorageClassName})
+		case s.missingClaims[key]:
+			needs.missing = append(needs.missing, "claim "+name+" does not exist")
+		default:
+			needs.unknown = append(needs.unknown, "claim "+name)
+		}
+	}
+	return needs
+}
+
+// addNeed goes by the claim's volume, or by its class until it has one.
+func (s *storage) addNeed(needs *storageNeeds, name string, c claim) {
+	what := "volume " + c.VolumeName
+	nodes, found := s.volumes[c.VolumeName]
+	if c.VolumeName == "" {
+		class := *cmp.Or(c.StorageClassName, &s.defaultClass)
+		what = strings.TrimSpace("storage class " + class)
+		nodes, found = s.classes[class]
+	}
+	what += " of claim " + name
+	if !found {
+		needs.unknown = append(needs.unknown, what)
+	} else if nodes != nil {
+		needs.volumes = append(needs.volumes, fit.Volume{Title: what, Nodes: nodes})
+	}
 }

@@ -87,6 +87,20 @@ func productOf(machine templates.Machine) awsapi.Product {
 	return awsapi.Product{InstanceType: machine.Name, Windows: machine.Windows}
 }
 
+// machinesToPrice is what the group may launch, and the other types that it still runs.
+func (b *Book) machinesToPrice(group *awsapi.Group) []templates.Machine {
+	machines := slices.Clip(b.fleet.Machines(group.Name))
+	if len(machines) == 0 {
+		return nil // Its operating system and market are unknown.
+	}
+	for _, instance := range group.Instances {
+		if instance.Type != "" && !slices.ContainsFunc(machines, func(m templates.Machine) bool { return m.Name == instance.Type }) {
+			machines = append(machines, machineOf(instance, machines))
+		}
+	}
+	return machines
+}
+
 // Update loads the groups' prices that are missing or old, and returns when
 // they are in or ctx ends. Calls must not overlap.
 func (b *Book) Update(ctx context.Context, groups []*awsapi.Group) {
@@ -105,10 +119,8 @@ func (b *Book) Update(ctx context.Context, groups []*awsapi.Group) {
 		if err != nil {
 			warn(group.Name+": "+err.Error(), zap.String("group", group.Name), zap.String("key", Tag))
 		}
-		for _, machine := range b.fleet.Machines(group.Name) {
-			if !tagged {
-				onDemand = append(onDemand, productOf(machine))
-			}
+		for _, machine := range b.machinesToPrice(group) {
+			onDemand = append(onDemand, productOf(machine))
 			if !tagged && MayUseSpot(group, machine) {
 				spot = append(spot, productOf(machine))
 			}

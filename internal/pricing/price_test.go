@@ -94,29 +94,37 @@ func TestRunningInstancesArePricedByTheirOwnTypeAndZone(t *testing.T) {
 		{Type: "m5.large", Zone: "us-east-1b"}, {Type: "m5a.large", Zone: "us-east-1a"}, {Type: "m5.large", Zone: "us-east-1a", State: "Terminating:Wait"},
 	}
 	for name, c := range map[string]struct {
-		percent, base int
-		tags          map[string]string
-		hourly        float64
+		percent, base     int
+		tags              map[string]string
+		hourly, estimated float64
+		denied            string
 	}{
-		"Spot":      {hourly: 0.5},
-		"on demand": {percent: 100, hourly: 1.8},
-		"a base":    {base: 1, hourly: 1.15},
-		"tag":       {tags: map[string]string{pricing.Tag: "3"}, hourly: 6},
+		"Spot":           {hourly: 0.5},
+		"no Spot prices": {denied: "ec2:DescribeSpotPriceHistory", hourly: 0.72, estimated: 1},
+		"on demand":      {percent: 100, hourly: 1.8},
+		"a base":         {base: 1, hourly: 1.15, estimated: 1},
+		"tag":            {tags: map[string]string{pricing.Tag: "3"}, hourly: 6},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				sim, mixed := awssim.New(), simtest.Mixed("m5.large", "m5a.large")
+				sim, mixed := awssim.New(), simtest.Mixed("m5.large") // It no longer launches m5a.large.
 				sim.SetPrice("m5.large", awssim.Price{OnDemand: 1, Spot: map[string]float64{"us-east-1a": 0.2, "us-east-1b": 0.4}})
 				sim.SetPrice("m5a.large", awssim.Price{OnDemand: 0.8, Spot: map[string]float64{"us-east-1a": 0.1}})
 				mixed.OnDemandPercent, mixed.OnDemandBase = c.percent, c.base
 				simtest.Add(sim, awssim.Group{Group: awsapi.Group{Desired: 2, Zones: simtest.Zones(), Mixed: mixed, Instances: instances, Tags: c.tags}}, awsapi.LaunchTemplate{})
+				if c.denied != "" {
+					simtest.Fail(sim, c.denied, simtest.Denied())
+				}
 				registry := prometheus.NewRegistry()
 				registry.MustRegister(load(t, sim, awssim.Region).Collector(func() []*nodegroup.NodeGroup { return []*nodegroup.NodeGroup{{ID: "g", Group: sim.Group("g")}} }))
 				families, err := registry.Gather()
 				if err != nil {
 					t.Fatal(err)
 				}
-				expect(t, pricing.Price{Hourly: families[0].GetMetric()[0].GetGauge().GetValue()}, c.hourly, "")
+				const onDemand = 1.8
+				for i, want := range []float64{c.hourly, onDemand, c.estimated} {
+					expect(t, pricing.Price{Hourly: families[i].GetMetric()[0].GetGauge().GetValue()}, want, "")
+				}
 			})
 		})
 	}

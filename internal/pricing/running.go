@@ -3,59 +3,64 @@ package pricing
 import (
 	"slices"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/asgprovider/asg-provider/internal/asg/capacity"
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 	"github.com/asgprovider/asg-provider/internal/templates"
 )
 
-var runningDesc = prometheus.NewDesc("asg_provider_group_hourly_price",
-	"What the running instances cost an hour, in dollars, by AWS's prices, the price tag or an estimate.", []string{"group"}, nil)
-
-// Collector reports the price of each node group's running instances.
-func (b *Book) Collector(groups func() []*nodegroup.NodeGroup) prometheus.Collector {
-	return collector{b, groups}
+// Cost is what some nodes cost an hour, in dollars.
+type Cost struct {
+	Hourly float64 `json:"hourly"`
+	// OnDemand is what the same nodes would cost at AWS's on-demand list prices.
+	OnDemand float64 `json:"onDemand"`
+	// Estimated is set if any part of either figure is an estimate.
+	Estimated bool `json:"estimated"`
 }
 
-type collector struct {
-	book   *Book
-	groups func() []*nodegroup.NodeGroup
+// Plus is the cost of both.
+func (c Cost) Plus(other Cost) Cost {
+	return Cost{c.Hourly + other.Hourly, c.OnDemand + other.OnDemand, c.Estimated || other.Estimated}
 }
 
-func (collector) Describe(descs chan<- *prometheus.Desc) { descs <- runningDesc }
+// Saving is against on-demand. A price tag above the list price makes it negative.
+func (c Cost) Saving() float64 { return c.OnDemand - c.Hourly }
 
-func (c collector) Collect(metrics chan<- prometheus.Metric) {
-	for _, n := range c.groups() {
-		metrics <- prometheus.MustNewConstMetric(runningDesc, prometheus.GaugeValue, c.book.running(n), n.ID)
-	}
-}
-
-// running prices each instance by its own type and zone.
-func (b *Book) running(n *nodegroup.NodeGroup) (hourly float64) {
+// Running is the cost of a node group's instances, each by its own type and zone.
+func (b *Book) Running(n *nodegroup.NodeGroup) (total Cost) {
 	tagPrice, tagged, _ := Override(n.Group)
-	machines, share := b.fleet.Machines(n.Group.Name), onDemandShare(n.Group)
+	machines := b.fleet.Machines(n.Group.Name)
+	share := onDemandShare(n.Group)
 	for _, instance := range n.Instances() {
 		if !capacity.Fills(instance) {
 			continue
 		}
-		machine := machineNamed(instance.Type)
-		if i := slices.IndexFunc(machines, func(m templates.Machine) bool { return m.Name == instance.Type }); i >= 0 {
-			machine = machines[i]
-		} else if len(machines) > 0 {
-			machine.Market, machine.Windows = machines[0].Market, machines[0].Windows
+		machine := machineOf(instance, machines)
+		list := b.onDemandPrice(machine)
+		cost := Cost{Hourly: list.Hourly, OnDemand: list.Hourly, Estimated: list.Source == Estimate}
+		if tagged {
+			cost.Hourly = tagPrice
+		} else if share < 1 && MayUseSpot(n.Group, machine) {
+			spot := b.spotPrice(machine, []string{instance.Zone})
+			cost.Hourly = share*list.Hourly + (1-share)*spot.Hourly
+			cost.Estimated = cost.Estimated || spot.Source == Estimate || share > 0
 		}
-		switch {
-		case tagged:
-			hourly += tagPrice
-		case MayUseSpot(n.Group, machine):
-			hourly += share*b.onDemandPrice(machine).Hourly + (1-share)*b.spotPrice(machine, []string{instance.Zone}).Hourly
-		default:
-			hourly += b.onDemandPrice(machine).Hourly
-		}
+		total = total.Plus(cost)
 	}
-	return hourly
+	return total
+}
+
+// machineOf allows for an instance of a type that its group no longer launches.
+func machineOf(instance awsapi.Instance, machines []templates.Machine) templates.Machine {
+	if i := slices.IndexFunc(machines, func(m templates.Machine) bool { return m.Name == instance.Type }); i >= 0 {
+		return machines[i]
+	}
+	machine := machineNamed(instance.Type)
+	if len(machines) > 0 {
+		machine.Market = machines[0].Market
+		machine.Windows = machines[0].Windows
+	}
+	return machine
 }
 
 // onDemandShare goes by the policy of a group that may use Spot, because Auto

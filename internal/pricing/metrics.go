@@ -1,0 +1,46 @@
+package pricing
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
+)
+
+var (
+	hourlyDesc    = perGroup("hourly_price", "What the running instances cost an hour, in dollars.")
+	onDemandDesc  = perGroup("on_demand_hourly_price", "What they would cost at on-demand list prices.")
+	estimatedDesc = perGroup("price_estimated", "1 if part of the group's hourly prices is an estimate.")
+)
+
+func perGroup(name, help string) *prometheus.Desc {
+	return prometheus.NewDesc("asg_provider_group_"+name, help, []string{"group"}, nil)
+}
+
+// Collector reports the cost of each node group's running instances.
+func (b *Book) Collector(groups func() []*nodegroup.NodeGroup) prometheus.Collector {
+	return collector{b, groups}
+}
+
+type collector struct {
+	book   *Book
+	groups func() []*nodegroup.NodeGroup
+}
+
+func (collector) Describe(descs chan<- *prometheus.Desc) {
+	descs <- hourlyDesc
+	descs <- onDemandDesc
+	descs <- estimatedDesc
+}
+
+func (c collector) Collect(metrics chan<- prometheus.Metric) {
+	for _, n := range c.groups() {
+		cost := c.book.Running(n)
+		estimated := 0.0
+		if cost.Estimated {
+			estimated = 1
+		}
+		metrics <- prometheus.MustNewConstMetric(hourlyDesc, prometheus.GaugeValue, cost.Hourly, n.ID)
+		metrics <- prometheus.MustNewConstMetric(onDemandDesc, prometheus.GaugeValue, cost.OnDemand, n.ID)
+		metrics <- prometheus.MustNewConstMetric(estimatedDesc, prometheus.GaugeValue, estimated, n.ID)
+	}
+}
