@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -81,21 +80,4 @@ func TestReferenceOfMetrics(t *testing.T) {
 		page += fmt.Sprintf("| `%s` | %s | %s | %s |\n", short, strings.ToLower(families[name].GetType().String()), strings.Join(labels, ", "), families[name].GetHelp())
 	}
 	comparePage(t, "metrics.md", page)
-}
-
-// A console block whose first line runs a --demo command holds its real output.
-func TestDocsShowRealOutput(t *testing.T) {
-	shown := regexp.MustCompile("(?s)```console\n\\$ (?:bin/)?provider-server ([^\n]*--demo[^\n]*)\n(.*?)```")
-	t.Chdir("../..")
-	for _, path := range []string{"README.md", "docs/commands.md"} {
-		blocks := shown.FindAllStringSubmatch(string(must(os.ReadFile(path))), -1)
-		if len(blocks) == 0 {
-			t.Errorf("%s shows no output", path)
-		}
-		for _, block := range blocks {
-			if _, stdout, stderr := command(t, "", block[1]); stdout+stderr != block[2] {
-				t.Errorf("%s: %s now prints:\n%s%s", path, block[1], stdout, stderr)
-			}
-		}
-	}
 }

@@ -3,6 +3,7 @@ package asg
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/asgprovider/asg-provider/internal/asg/capacity"
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
@@ -27,12 +28,17 @@ type member struct {
 	zone  string
 	// providerID is what its Node says, once the autoscaler has shown us one.
 	providerID string
+	inService  bool
+	// accountedFor is when it entered service, or when its Node was last shown to us.
+	accountedFor time.Time
 }
 
 // members finds instances by id. A sync.Map would take twice the memory.
 type members struct {
 	mu   sync.Mutex
 	byID map[string]member
+	// These are when the autoscaler's latest two loops began.
+	previousLoop, thisLoop time.Time
 }
 
 func (m *members) get(instanceID string) member {
@@ -47,8 +53,9 @@ func (m *members) ofNode(node NodeRef) member {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	found := m.byID[instanceID]
-	if found.group != nil && node.Registered() && found.providerID != node.ProviderID {
+	if found.group != nil && node.Registered() {
 		found.providerID = node.ProviderID
+		found.accountedFor = time.Now()
 		m.byID[instanceID] = found
 	}
 	return found
@@ -61,9 +68,18 @@ func (m *members) replace(g *group, before, after []awsapi.Instance) {
 	listed := make(map[string]bool, len(after))
 	for _, instance := range after {
 		listed[instance.ID] = capacity.PhaseOf(instance.State) != capacity.Parked
-		if listed[instance.ID] && m.byID[instance.ID].group != g {
-			m.byID[instance.ID] = member{group: g, zone: instance.Zone}
+		if !listed[instance.ID] {
+			continue
 		}
+		found := m.byID[instance.ID]
+		if found.group != g {
+			found = member{group: g, zone: instance.Zone}
+		}
+		if !found.inService {
+			found.accountedFor = time.Now()
+		}
+		found.inService = instance.State == capacity.StateInService
+		m.byID[instance.ID] = found
 	}
 	for _, instance := range before {
 		if m.byID[instance.ID].group == g && !listed[instance.ID] {

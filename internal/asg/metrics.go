@@ -35,6 +35,7 @@ func (m *Manager) Collector() prometheus.Collector {
 		unfenced:  perGroup("unfenced_writes_total", "Writes that needed the fence and were made without it; the log says why. A split group counts as one."),
 		gauges: []groupGauge{
 			{perGroup("stuck_instances", "Instances pending for over a third of --stuck-launch-timeout."), func(n *nodegroup.NodeGroup) int { return n.PendingFor(m.stuckAfter()) }},
+			{perGroup("instances_without_node", "Instances in service with no Node for over a third of --stuck-launch-timeout."), m.overdueNodes},
 			{perGroup("fence_age_seconds", "How long a fence has stood, be it this process's or another's; 0 for none."), func(n *nodegroup.NodeGroup) int {
 				if n.Fence.State == "" {
 					return 0

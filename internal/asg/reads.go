@@ -39,6 +39,7 @@ func (m *Manager) Refresh() error {
 	if age, _ := m.Age(); age > StaleAfter {
 		return scale.Errorf(scale.ErrUnavailable, "AWS has not answered for %s; see the provider's log", age.Round(time.Second))
 	}
+	m.members.beginLoop()
 	return nil
 }
 

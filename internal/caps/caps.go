@@ -1,6 +1,6 @@
 // Package caps lowers the advertised maximum of a node group that is known to be
 // unable to launch, so that the autoscaler goes straight to one that can. The
-// rules are pure functions, and a Keeper feeds them and applies the result.
+// rules do no I/O; a Keeper feeds them and applies the result.
 //
 // A wrong cap keeps pods waiting, while a missing one costs only a failed launch.
 // So every rule stays silent when in doubt.
@@ -30,12 +30,12 @@ type group struct {
 }
 
 // decide gives the caps of each Auto Scaling group that has any.
-func decide(groups []group, known room, now time.Time) map[string][]nodegroup.Cap {
+func decide(groups []group, known room, standing guesses, now time.Time) map[string][]nodegroup.Cap {
 	caps := map[string][]nodegroup.Cap{}
 	short := recentShortages(groups, now)
 	inferred, hasAlternative := map[string][]nodegroup.Cap{}, false
 	for _, g := range groups {
-		certain, guessed := known.caps(g, now), short.caps(g)
+		certain, guessed := known.caps(g, now), standing.bound(g.ID, short.caps(g), now)
 		if name := g.Group.Name; len(certain)+len(guessed) > 0 {
 			caps[name], inferred[name] = append(caps[name], certain...), append(inferred[name], guessed...)
 		}

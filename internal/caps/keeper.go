@@ -37,6 +37,7 @@ type Keeper struct {
 	room room
 	// history stands in for the failures that a command has not watched happen.
 	history map[string]failure.Outcomes
+	guesses guesses
 	logged  map[capKey]bool
 	// settledUntil is how long the caps stand, as long as no launch fails.
 	settledUntil time.Time
@@ -46,7 +47,7 @@ type capKey struct{ nodeGroup, reason string }
 
 // NewKeeper returns a keeper that has read nothing yet.
 func NewKeeper(config asg.Config, cloud Cloud, manager *asg.Manager, store *templates.Store, log *zap.Logger) *Keeper {
-	k := &Keeper{manager: manager, templates: store, log: log, lookups: lookups{cloud: cloud, config: config, log: log}}
+	k := &Keeper{manager: manager, templates: store, log: log, guesses: guesses{}, lookups: lookups{cloud: cloud, config: config, log: log}}
 	k.decided.Store(new(map[string][]nodegroup.Cap))
 	return k
 }
@@ -121,7 +122,7 @@ func (k *Keeper) Apply() {
 	}
 
 	var caps map[string][]nodegroup.Cap
-	if err := panics.Catch(func() { caps = decide(k.describe(nodeGroups), k.room, now) }); err != nil {
+	if err := panics.Catch(func() { caps = decide(k.describe(nodeGroups), k.room, k.guesses, now) }); err != nil {
 		k.log.Error("internal error; no group is capped", zap.Error(err))
 	}
 	k.decided.Store(&caps)

@@ -211,3 +211,28 @@ func TestNoSiblingIsCappedWithoutThePermissions(t *testing.T) {
 		}
 	}
 }
+
+func TestASiblingIsTriedWhileAGroupAtItsMinimumKeepsFailing(t *testing.T) {
+	inWorld(t, func(w world) {
+		s := spotTrio()
+		s.onDemand(vcpuLimit, "m5.xlarge")
+		s.failing.Min = 1
+		s.failing.Desired = 1
+		s.failing.Instances = []awsapi.Instance{}
+		s.start(w)
+		var cappedLoops int
+		for start, lastOpen := time.Now(), time.Now(); time.Since(start) < time.Hour; time.Sleep(time.Minute) {
+			if w.listed("g").GetMaxSize() == uncapped {
+				lastOpen = time.Now()
+				continue
+			}
+			cappedLoops++
+			if time.Since(lastOpen) > 4*time.Minute {
+				w.Fatalf("capped for %s on end", time.Since(lastOpen))
+			}
+		}
+		if cappedLoops < 30 {
+			w.Errorf("capped in only %d of 60 loops", cappedLoops)
+		}
+	})
+}

@@ -105,7 +105,7 @@ func marketOf(group *awsapi.Group, machines []templates.Machine) string {
 
 // WriteText implements Report.
 func (l GroupList) WriteText(w io.Writer) {
-	rows := table{{"GROUP", "MIN", "MAX", "TARGET", "INSTANCES", "TYPES", "ZONES", "MARKET", "PRICE/H", "COST/H", "SAVING/H", "LAST FAILURE"}}
+	rows := table{{"GROUP", "MIN", "MAX", "TARGET", "INSTANCES", "TYPES", "ZONES", "MARKET", "PRICE/H", "COST/H", "SAVING/H", "LAST FAILED LAUNCH"}}
 	notes := slices.Clone(l.Notes)
 	for _, g := range l.Groups {
 		maximum := strconv.Itoa(g.Max)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/asgprovider/asg-provider/internal/move"
+	"github.com/asgprovider/asg-provider/internal/pricing"
 	"github.com/asgprovider/asg-provider/internal/provider"
 )
 
@@ -24,6 +25,8 @@ type Status struct {
 	// LastLoop is when an autoscaler last began a loop here. A spare replica has none.
 	LastLoop *time.Time    `json:"lastLoop,omitempty"`
 	Groups   []GroupStatus `json:"groups"`
+	// Cost is that of all the groups' instances.
+	Cost pricing.Cost `json:"cost"`
 	// Writes are the latest that the server remembers, oldest first.
 	Writes []provider.Write `json:"writes"`
 }
@@ -39,13 +42,23 @@ type GroupStatus struct {
 	// Caps are the reasons for a Max below the group's own.
 	Caps []CapStatus `json:"caps,omitempty"`
 	// OpenSlots are nodes that were asked for and have no instance yet.
-	OpenSlots   int            `json:"openSlots"`
-	LastFailure *LaunchFailure `json:"lastFailure,omitempty"`
-	Fence       *FenceStatus   `json:"fence,omitempty"`
+	OpenSlots int `json:"openSlots"`
+	// WithoutNode are the instances that are in service and have no Node.
+	WithoutNode []NodelessInstance `json:"withoutNode,omitempty"`
+	Cost        pricing.Cost       `json:"cost"`
+	LastFailure *LaunchFailure     `json:"lastFailure,omitempty"`
+	Fence       *FenceStatus       `json:"fence,omitempty"`
 	// Move is that of the group's pods to other groups, if its tags ask for one.
 	Move *move.Status `json:"move,omitempty"`
 	// Notes are what else may keep the group from scaling.
 	Notes []string `json:"notes,omitempty"`
+}
+
+// NodelessInstance has not joined the cluster, or has lost its Node.
+type NodelessInstance struct {
+	ID string `json:"id"`
+	// Seconds is for how long the server has known that.
+	Seconds int `json:"seconds"`
 }
 
 // FenceStatus is the state of a group's fence, if it has one.
@@ -62,6 +75,11 @@ func StatusOf(p *provider.Provider) Status {
 	}
 	for _, n := range p.View.Groups() {
 		group := GroupStatus{ID: n.ID, Unlisted: n.Unlisted, Min: n.Min, Max: n.Max, Target: n.Target, OpenSlots: n.Shortfall(), Caps: capsOf(n.NodeGroup), Notes: n.Reasons()}
+		group.Cost = p.Prices.Running(n.NodeGroup)
+		s.Cost = s.Cost.Plus(group.Cost)
+		for _, instance := range p.Groups.WithoutNode(n.NodeGroup) {
+			group.WithoutNode = append(group.WithoutNode, NodelessInstance{instance.ID, int(instance.For.Seconds())})
+		}
 		if status, asked := p.Moves.Status(n.Group.Name); asked {
 			group.Move = &status
 		}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/asgprovider/asg-provider/internal/provider"
 )
 
 // These keep the table on the screen. JSON and YAML have every write in full.
@@ -18,10 +20,11 @@ func (s Status) WriteText(w io.Writer) {
 		{"Server:", fmt.Sprintf("%s in %s, started %s", s.Version, s.Region, s.ago(&s.Started))},
 		{"Last read of AWS:", s.ago(s.LastSync)},
 		{"Last autoscaler loop:", s.ago(s.LastLoop)},
+		{"Cost:", fleetCostText(s.Cost)},
 	}.write(w)
 	notes := s.serverNotes()
 	if len(s.Groups) > 0 {
-		rows := table{{"GROUP", "MIN", "MAX", "TARGET", "OPEN SLOTS", "FENCE", "MOVE", "LAST FAILURE"}}
+		rows := table{{"GROUP", "MIN", "MAX", "TARGET", "NOT LAUNCHED", "NOT JOINED", "COST/H", "SAVING/H", "MOVE", "LAST FAILED LAUNCH"}}
 		for _, g := range s.Groups {
 			rows.add(s.groupRow(g)...)
 			notes = append(notes, s.groupNotes(g)...)
@@ -30,9 +33,13 @@ func (s Status) WriteText(w io.Writer) {
 		rows.write(w)
 	}
 	if len(s.Writes) > 0 {
-		rows := table{{"TIME", "GROUP", "CALLER", "WRITE", "OUTCOME"}}
+		rows := table{{"TIME", "GROUP", "FROM", "TO", "REQUEST", "OUTCOME"}}
 		for _, write := range s.Writes[max(0, len(s.Writes)-shownWrites):] {
-			rows.add(write.Time.UTC().Format(time.RFC3339), write.Group, write.Caller, shortened(write.What), write.Outcome)
+			to := provider.CallerProvider
+			if write.Caller == provider.CallerProvider {
+				to = "AWS"
+			}
+			rows.add(write.Time.UTC().Format(time.RFC3339), write.Group, write.Caller, to, shortened(write.What), write.Outcome)
 		}
 		fmt.Fprintln(w)
 		rows.write(w)
@@ -51,14 +58,12 @@ func shortened(what string) string {
 }
 
 func (s Status) groupRow(g GroupStatus) []string {
-	maximum, fence, move, failure := strconv.Itoa(g.Max), "-", "-", "-"
+	maximum := strconv.Itoa(g.Max)
+	move, failure := "-", "-"
 	if len(g.Caps) > 0 {
 		maximum += " (capped)"
 	} else if g.Target >= g.Max {
 		maximum += " (reached)"
-	}
-	if g.Fence != nil {
-		fence = g.Fence.State + ", " + duration.HumanDuration(s.Time.Sub(g.Fence.Since))
 	}
 	if g.Move != nil {
 		move = string(g.Move.State)
@@ -66,12 +71,26 @@ func (s Status) groupRow(g GroupStatus) []string {
 	if g.LastFailure != nil {
 		failure = fmt.Sprintf("%s, %s", g.LastFailure.Reason, s.ago(&g.LastFailure.Time))
 	}
-	return []string{g.ID, strconv.Itoa(g.Min), maximum, strconv.Itoa(g.Target), strconv.Itoa(g.OpenSlots), fence, move, failure}
+	return []string{
+		g.ID, strconv.Itoa(g.Min), maximum, strconv.Itoa(g.Target), strconv.Itoa(g.OpenSlots), strconv.Itoa(len(g.WithoutNode)),
+		costText(g.Cost), savingText(g.Cost), move, failure,
+	}
 }
 
 func (s Status) groupNotes(g GroupStatus) (notes []string) {
 	for _, limit := range g.Caps {
 		notes = append(notes, fmt.Sprintf("%s: capped for another %s, because %s", g.ID, duration.HumanDuration(max(0, limit.Until.Sub(s.Time))), limit.Message))
+	}
+	if len(g.WithoutNode) > 0 {
+		var instances []string
+		for _, instance := range g.WithoutNode {
+			instances = append(instances, fmt.Sprintf("%s (%s)", instance.ID, duration.HumanDuration(time.Duration(instance.Seconds)*time.Second)))
+		}
+		notes = append(notes, g.ID+": in service with no Node: "+some(instances, 5))
+	}
+	if g.Fence != nil {
+		notes = append(notes, fmt.Sprintf("%s: fence: %s, %s. A fence suspends the group's Terminate process, so that AWS ends no busy node",
+			g.ID, g.Fence.State, duration.HumanDuration(s.Time.Sub(g.Fence.Since))))
 	}
 	if g.LastFailure != nil {
 		notes = append(notes, g.ID+": last failure: "+g.LastFailure.Message)

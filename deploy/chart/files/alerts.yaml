@@ -83,6 +83,14 @@ groups:
         annotations:
           summary: "Instances of {{ $labels.group }} are stuck launching."
           description: Check whatever should complete the group's launch lifecycle hook.
+      # This fires after ten minutes. At 15 the autoscaler ends the instance, unless the group is at its minimum.
+      - alert: AsgProviderInstancesWithoutNode
+        expr: max without (instance, pod) (asg_provider_group_instances_without_node) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Instances of {{ $labels.group }} are in service and have no Node."
+          description: Run provider-server status for their ids. Check their console output, the node role's access to the cluster, and the route to the API server.
       - alert: AsgProviderGroupHeld
         expr: max without (instance, pod) (asg_provider_group_held) == 1
         for: 30m

@@ -94,6 +94,8 @@ tests:
       - {series: 'asg_provider_group_target_size{group="fixed"}', values: 3x70}
       - {series: 'asg_provider_group_max_size{group="fixed"}', values: 3x70}
       - {series: 'asg_provider_group_min_size{group="fine"}', values: 0x70}
+      - {series: 'asg_provider_group_instances_without_node{group="lost"}', values: 0x64 1x6}
+      - {series: 'asg_provider_group_instances_without_node{group="slow"}', values: 0x66 1x4}
       - {series: 'asg_provider_group_target_size{group="fine"}', values: 4x70}
       - {series: 'asg_provider_group_max_size{group="fine"}', values: 5x70}
     promql_expr_test:
@@ -103,6 +105,7 @@ tests:
           - {labels: '{alertname="AsgProviderGroupShort",group="short"}', value: 1}
           - {labels: '{alertname="AsgProviderLaunchesFailing",group="broken"}', value: 1}
           - {labels: '{alertname="AsgProviderInstancesStuck",group="hooked"}', value: 1}
+          - {labels: '{alertname="AsgProviderInstancesWithoutNode",group="lost"}', value: 1}
           - {labels: '{alertname="AsgProviderGroupHeld",group="weighted"}', value: 1}
           - {labels: '{alertname="AsgProviderTemplateMissing",group="broken"}', value: 1}
           - {labels: '{alertname="AsgProviderTemplateProblems",group="typo"}', value: 1}
