@@ -8,7 +8,7 @@ import (
 
 var (
 	hourlyDesc    = perGroup("hourly_price", "What the running instances cost an hour, in dollars.")
-	onDemandDesc  = perGroup("on_demand_hourly_price", "What they would cost at on-demand list prices.")
+	onDemandDesc  = perGroup("on_demand_hourly_price", "What the running instances would cost an hour at on-demand list prices.")
 	estimatedDesc = perGroup("price_estimated", "1 if part of the group's hourly prices is an estimate.")
 )
 

@@ -14,7 +14,7 @@ import (
 )
 
 // memoryMargin is the share of a real node's memory that a template promises at
-// least. See Accuracy in docs/templates.md.
+// least. See Accuracy in docs/internals.md.
 const memoryMargin = 0.97
 
 // pod is what the scheduler weighs. Its requests include the pod slots that
