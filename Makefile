@@ -6,7 +6,7 @@ BUILD = CGO_ENABLED=0 $(GO) build -trimpath -tags grpcnotrace -ldflags '-s -w -X
 # The race detector needs a C compiler, so it is on wherever Go finds one.
 RACE ?= $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
 
-.PHONY: build demo test lint generate interop acceptance test-aws clean-aws e2e peer bench
+.PHONY: build demo test lint generate interop acceptance test-aws clean-aws e2e peer bench bench-autoscaler
 
 build:
 	$(BUILD) -o bin/provider-server ./cmd/provider-server
@@ -56,5 +56,9 @@ peer:
 bench: build
 	$(GO) run ./test/bench -server bin/provider-server -peer '$(PEER)' $(BENCH)
 	$(if $(BENCH),,$(GO) test -tags bench -count=1 -v ./test/bench -run TestCallsInAnHourAtRest)
+
+# Needs etcd, kube-apiserver, and in CLUSTER_AUTOSCALER a binary that has the aws provider too.
+bench-autoscaler: build
+	$(GO) test -tags e2e -count=1 -v ./test/bench -run TestTheAutoscalersLoop -server '$(CURDIR)/bin/provider-server'
 
 include deploy/deploy.mk

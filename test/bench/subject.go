@@ -60,7 +60,7 @@ var (
 	oursTLS  = setup{"Mutual TLS", ourServer, mutualTLS}
 	peer     = setup{"Peer", peerServer, tcp}
 	peerTLS  = setup{"Peer, mutual TLS", peerServer, mutualTLS}
-	baseline = setup{"Baseline", baselineServer, tcp}
+	baseline = setup{"Baseline", baselineServer, socket}
 	floor    = setup{"Floor", emptyHandlers, socket}
 )
 
