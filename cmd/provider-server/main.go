@@ -26,9 +26,10 @@ var version string
 // garbage than the whole state holds. GOGC overrides it.
 const gcPercent = 50
 
-// threads leaves one for the autoscaler's calls while another decodes a poll. Those
-// calls come one after another, so more would only wake each other. GOMAXPROCS overrides it.
-const threads = 2
+// threads is one because the autoscaler makes its calls one after another, and gRPC hands
+// each through three goroutines. Waking a second thread for that costs more than the
+// answer does. GOMAXPROCS overrides it.
+const threads = 1
 
 func main() {
 	runtime.MemProfileRate = 0 // Nothing serves the profile, and sampling it takes memory.
