@@ -55,7 +55,7 @@ func (s *service) NodeGroups(ctx context.Context, _ *pb.NodeGroupsRequest) (*pb.
 }
 
 func (s *service) NodeGroupForNode(_ context.Context, request *pb.NodeGroupForNodeRequest) (*pb.NodeGroupForNodeResponse, error) {
-	node := toNodeRef(request.GetNode())
+	node := asg.NodeRef{ProviderID: request.GetNode().GetProviderID(), Name: request.GetNode().GetName()}
 	g, found := s.View.GroupOf(node)
 	if !found {
 		// An empty id means "not ours".

@@ -77,7 +77,7 @@ func (x InstanceStatus_InstanceState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use InstanceStatus_InstanceState.Descriptor instead.
 func (InstanceStatus_InstanceState) EnumDescriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{30, 0}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{31, 0}
 }
 
 type NodeGroup struct {
@@ -341,16 +341,70 @@ func (x *NodeGroupsResponse) GetNodeGroups() []*NodeGroup {
 	return nil
 }
 
+// The part of an ExternalGrpcNode that finds its group. NodeGroupForNode is called for
+// every node in every loop, so its labels and annotations are left undecoded.
+type NodeIdentity struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ProviderID    string                 `protobuf:"bytes,1,opt,name=providerID,proto3" json:"providerID,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeIdentity) Reset() {
+	*x = NodeIdentity{}
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeIdentity) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeIdentity) ProtoMessage() {}
+
+func (x *NodeIdentity) ProtoReflect() protoreflect.Message {
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeIdentity.ProtoReflect.Descriptor instead.
+func (*NodeIdentity) Descriptor() ([]byte, []int) {
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *NodeIdentity) GetProviderID() string {
+	if x != nil {
+		return x.ProviderID
+	}
+	return ""
+}
+
+func (x *NodeIdentity) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 type NodeGroupForNodeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Node          *ExternalGrpcNode      `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Node          *NodeIdentity          `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeGroupForNodeRequest) Reset() {
 	*x = NodeGroupForNodeRequest{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[5]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -362,7 +416,7 @@ func (x *NodeGroupForNodeRequest) String() string {
 func (*NodeGroupForNodeRequest) ProtoMessage() {}
 
 func (x *NodeGroupForNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[5]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -375,10 +429,10 @@ func (x *NodeGroupForNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupForNodeRequest.ProtoReflect.Descriptor instead.
 func (*NodeGroupForNodeRequest) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{5}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{6}
 }
 
-func (x *NodeGroupForNodeRequest) GetNode() *ExternalGrpcNode {
+func (x *NodeGroupForNodeRequest) GetNode() *NodeIdentity {
 	if x != nil {
 		return x.Node
 	}
@@ -394,7 +448,7 @@ type NodeGroupForNodeResponse struct {
 
 func (x *NodeGroupForNodeResponse) Reset() {
 	*x = NodeGroupForNodeResponse{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[6]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -406,7 +460,7 @@ func (x *NodeGroupForNodeResponse) String() string {
 func (*NodeGroupForNodeResponse) ProtoMessage() {}
 
 func (x *NodeGroupForNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[6]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -419,7 +473,7 @@ func (x *NodeGroupForNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupForNodeResponse.ProtoReflect.Descriptor instead.
 func (*NodeGroupForNodeResponse) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{6}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *NodeGroupForNodeResponse) GetNodeGroup() *NodeGroup {
@@ -443,7 +497,7 @@ type PricingNodePriceRequest struct {
 
 func (x *PricingNodePriceRequest) Reset() {
 	*x = PricingNodePriceRequest{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[7]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -455,7 +509,7 @@ func (x *PricingNodePriceRequest) String() string {
 func (*PricingNodePriceRequest) ProtoMessage() {}
 
 func (x *PricingNodePriceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[7]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -468,7 +522,7 @@ func (x *PricingNodePriceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PricingNodePriceRequest.ProtoReflect.Descriptor instead.
 func (*PricingNodePriceRequest) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{7}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *PricingNodePriceRequest) GetNode() *ExternalGrpcNode {
@@ -515,7 +569,7 @@ type PricingNodePriceResponse struct {
 
 func (x *PricingNodePriceResponse) Reset() {
 	*x = PricingNodePriceResponse{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[8]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -527,7 +581,7 @@ func (x *PricingNodePriceResponse) String() string {
 func (*PricingNodePriceResponse) ProtoMessage() {}
 
 func (x *PricingNodePriceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[8]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -540,7 +594,7 @@ func (x *PricingNodePriceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PricingNodePriceResponse.ProtoReflect.Descriptor instead.
 func (*PricingNodePriceResponse) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{8}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PricingNodePriceResponse) GetPrice() float64 {
@@ -565,7 +619,7 @@ type PricingPodPriceRequest struct {
 
 func (x *PricingPodPriceRequest) Reset() {
 	*x = PricingPodPriceRequest{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[9]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -577,7 +631,7 @@ func (x *PricingPodPriceRequest) String() string {
 func (*PricingPodPriceRequest) ProtoMessage() {}
 
 func (x *PricingPodPriceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[9]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -590,7 +644,7 @@ func (x *PricingPodPriceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PricingPodPriceRequest.ProtoReflect.Descriptor instead.
 func (*PricingPodPriceRequest) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{9}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PricingPodPriceRequest) GetPod() []byte {
@@ -644,7 +698,7 @@ type PricingPodPriceResponse struct {
 
 func (x *PricingPodPriceResponse) Reset() {
 	*x = PricingPodPriceResponse{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[10]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -656,7 +710,7 @@ func (x *PricingPodPriceResponse) String() string {
 func (*PricingPodPriceResponse) ProtoMessage() {}
 
 func (x *PricingPodPriceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[10]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -669,7 +723,7 @@ func (x *PricingPodPriceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PricingPodPriceResponse.ProtoReflect.Descriptor instead.
 func (*PricingPodPriceResponse) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{10}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *PricingPodPriceResponse) GetPrice() float64 {
@@ -687,7 +741,7 @@ type GPULabelRequest struct {
 
 func (x *GPULabelRequest) Reset() {
 	*x = GPULabelRequest{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[11]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -699,7 +753,7 @@ func (x *GPULabelRequest) String() string {
 func (*GPULabelRequest) ProtoMessage() {}
 
 func (x *GPULabelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[11]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -712,7 +766,7 @@ func (x *GPULabelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GPULabelRequest.ProtoReflect.Descriptor instead.
 func (*GPULabelRequest) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{11}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{12}
 }
 
 type GPULabelResponse struct {
@@ -724,7 +778,7 @@ type GPULabelResponse struct {
 
 func (x *GPULabelResponse) Reset() {
 	*x = GPULabelResponse{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[12]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -736,7 +790,7 @@ func (x *GPULabelResponse) String() string {
 func (*GPULabelResponse) ProtoMessage() {}
 
 func (x *GPULabelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[12]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -749,7 +803,7 @@ func (x *GPULabelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GPULabelResponse.ProtoReflect.Descriptor instead.
 func (*GPULabelResponse) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{12}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GPULabelResponse) GetLabel() string {
@@ -767,7 +821,7 @@ type GetAvailableGPUTypesRequest struct {
 
 func (x *GetAvailableGPUTypesRequest) Reset() {
 	*x = GetAvailableGPUTypesRequest{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[13]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -779,7 +833,7 @@ func (x *GetAvailableGPUTypesRequest) String() string {
 func (*GetAvailableGPUTypesRequest) ProtoMessage() {}
 
 func (x *GetAvailableGPUTypesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[13]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -792,7 +846,7 @@ func (x *GetAvailableGPUTypesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAvailableGPUTypesRequest.ProtoReflect.Descriptor instead.
 func (*GetAvailableGPUTypesRequest) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{13}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{14}
 }
 
 type GetAvailableGPUTypesResponse struct {
@@ -805,7 +859,7 @@ type GetAvailableGPUTypesResponse struct {
 
 func (x *GetAvailableGPUTypesResponse) Reset() {
 	*x = GetAvailableGPUTypesResponse{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[14]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -817,7 +871,7 @@ func (x *GetAvailableGPUTypesResponse) String() string {
 func (*GetAvailableGPUTypesResponse) ProtoMessage() {}
 
 func (x *GetAvailableGPUTypesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[14]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -830,7 +884,7 @@ func (x *GetAvailableGPUTypesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAvailableGPUTypesResponse.ProtoReflect.Descriptor instead.
 func (*GetAvailableGPUTypesResponse) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{14}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetAvailableGPUTypesResponse) GetGpuTypes() map[string]*anypb.Any {
@@ -848,7 +902,7 @@ type CleanupRequest struct {
 
 func (x *CleanupRequest) Reset() {
 	*x = CleanupRequest{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[15]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -860,7 +914,7 @@ func (x *CleanupRequest) String() string {
 func (*CleanupRequest) ProtoMessage() {}
 
 func (x *CleanupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[15]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -873,7 +927,7 @@ func (x *CleanupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CleanupRequest.ProtoReflect.Descriptor instead.
 func (*CleanupRequest) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{15}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{16}
 }
 
 type CleanupResponse struct {
@@ -884,7 +938,7 @@ type CleanupResponse struct {
 
 func (x *CleanupResponse) Reset() {
 	*x = CleanupResponse{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[16]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -896,7 +950,7 @@ func (x *CleanupResponse) String() string {
 func (*CleanupResponse) ProtoMessage() {}
 
 func (x *CleanupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[16]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -909,7 +963,7 @@ func (x *CleanupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CleanupResponse.ProtoReflect.Descriptor instead.
 func (*CleanupResponse) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{16}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{17}
 }
 
 type RefreshRequest struct {
@@ -920,7 +974,7 @@ type RefreshRequest struct {
 
 func (x *RefreshRequest) Reset() {
 	*x = RefreshRequest{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[17]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +986,7 @@ func (x *RefreshRequest) String() string {
 func (*RefreshRequest) ProtoMessage() {}
 
 func (x *RefreshRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[17]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +999,7 @@ func (x *RefreshRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefreshRequest.ProtoReflect.Descriptor instead.
 func (*RefreshRequest) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{17}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{18}
 }
 
 type RefreshResponse struct {
@@ -956,7 +1010,7 @@ type RefreshResponse struct {
 
 func (x *RefreshResponse) Reset() {
 	*x = RefreshResponse{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[18]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1022,7 @@ func (x *RefreshResponse) String() string {
 func (*RefreshResponse) ProtoMessage() {}
 
 func (x *RefreshResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[18]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1035,7 @@ func (x *RefreshResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefreshResponse.ProtoReflect.Descriptor instead.
 func (*RefreshResponse) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{18}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{19}
 }
 
 type NodeGroupTargetSizeRequest struct {
@@ -993,7 +1047,7 @@ type NodeGroupTargetSizeRequest struct {
 
 func (x *NodeGroupTargetSizeRequest) Reset() {
 	*x = NodeGroupTargetSizeRequest{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[19]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1059,7 @@ func (x *NodeGroupTargetSizeRequest) String() string {
 func (*NodeGroupTargetSizeRequest) ProtoMessage() {}
 
 func (x *NodeGroupTargetSizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[19]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1072,7 @@ func (x *NodeGroupTargetSizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupTargetSizeRequest.ProtoReflect.Descriptor instead.
 func (*NodeGroupTargetSizeRequest) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{19}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *NodeGroupTargetSizeRequest) GetId() string {
@@ -1037,7 +1091,7 @@ type NodeGroupTargetSizeResponse struct {
 
 func (x *NodeGroupTargetSizeResponse) Reset() {
 	*x = NodeGroupTargetSizeResponse{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[20]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1103,7 @@ func (x *NodeGroupTargetSizeResponse) String() string {
 func (*NodeGroupTargetSizeResponse) ProtoMessage() {}
 
 func (x *NodeGroupTargetSizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[20]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +1116,7 @@ func (x *NodeGroupTargetSizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupTargetSizeResponse.ProtoReflect.Descriptor instead.
 func (*NodeGroupTargetSizeResponse) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{20}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *NodeGroupTargetSizeResponse) GetTargetSize() int32 {
@@ -1083,7 +1137,7 @@ type NodeGroupIncreaseSizeRequest struct {
 
 func (x *NodeGroupIncreaseSizeRequest) Reset() {
 	*x = NodeGroupIncreaseSizeRequest{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[21]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1095,7 +1149,7 @@ func (x *NodeGroupIncreaseSizeRequest) String() string {
 func (*NodeGroupIncreaseSizeRequest) ProtoMessage() {}
 
 func (x *NodeGroupIncreaseSizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[21]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1108,7 +1162,7 @@ func (x *NodeGroupIncreaseSizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupIncreaseSizeRequest.ProtoReflect.Descriptor instead.
 func (*NodeGroupIncreaseSizeRequest) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{21}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *NodeGroupIncreaseSizeRequest) GetDelta() int32 {
@@ -1133,7 +1187,7 @@ type NodeGroupIncreaseSizeResponse struct {
 
 func (x *NodeGroupIncreaseSizeResponse) Reset() {
 	*x = NodeGroupIncreaseSizeResponse{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[22]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1145,7 +1199,7 @@ func (x *NodeGroupIncreaseSizeResponse) String() string {
 func (*NodeGroupIncreaseSizeResponse) ProtoMessage() {}
 
 func (x *NodeGroupIncreaseSizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[22]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1158,7 +1212,7 @@ func (x *NodeGroupIncreaseSizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupIncreaseSizeResponse.ProtoReflect.Descriptor instead.
 func (*NodeGroupIncreaseSizeResponse) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{22}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{23}
 }
 
 type NodeGroupDeleteNodesRequest struct {
@@ -1171,7 +1225,7 @@ type NodeGroupDeleteNodesRequest struct {
 
 func (x *NodeGroupDeleteNodesRequest) Reset() {
 	*x = NodeGroupDeleteNodesRequest{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[23]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1183,7 +1237,7 @@ func (x *NodeGroupDeleteNodesRequest) String() string {
 func (*NodeGroupDeleteNodesRequest) ProtoMessage() {}
 
 func (x *NodeGroupDeleteNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[23]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1196,7 +1250,7 @@ func (x *NodeGroupDeleteNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupDeleteNodesRequest.ProtoReflect.Descriptor instead.
 func (*NodeGroupDeleteNodesRequest) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{23}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *NodeGroupDeleteNodesRequest) GetNodes() []*ExternalGrpcNode {
@@ -1221,7 +1275,7 @@ type NodeGroupDeleteNodesResponse struct {
 
 func (x *NodeGroupDeleteNodesResponse) Reset() {
 	*x = NodeGroupDeleteNodesResponse{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[24]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1233,7 +1287,7 @@ func (x *NodeGroupDeleteNodesResponse) String() string {
 func (*NodeGroupDeleteNodesResponse) ProtoMessage() {}
 
 func (x *NodeGroupDeleteNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[24]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1246,7 +1300,7 @@ func (x *NodeGroupDeleteNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupDeleteNodesResponse.ProtoReflect.Descriptor instead.
 func (*NodeGroupDeleteNodesResponse) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{24}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{25}
 }
 
 type NodeGroupDecreaseTargetSizeRequest struct {
@@ -1260,7 +1314,7 @@ type NodeGroupDecreaseTargetSizeRequest struct {
 
 func (x *NodeGroupDecreaseTargetSizeRequest) Reset() {
 	*x = NodeGroupDecreaseTargetSizeRequest{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[25]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1272,7 +1326,7 @@ func (x *NodeGroupDecreaseTargetSizeRequest) String() string {
 func (*NodeGroupDecreaseTargetSizeRequest) ProtoMessage() {}
 
 func (x *NodeGroupDecreaseTargetSizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[25]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1285,7 +1339,7 @@ func (x *NodeGroupDecreaseTargetSizeRequest) ProtoReflect() protoreflect.Message
 
 // Deprecated: Use NodeGroupDecreaseTargetSizeRequest.ProtoReflect.Descriptor instead.
 func (*NodeGroupDecreaseTargetSizeRequest) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{25}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *NodeGroupDecreaseTargetSizeRequest) GetDelta() int32 {
@@ -1310,7 +1364,7 @@ type NodeGroupDecreaseTargetSizeResponse struct {
 
 func (x *NodeGroupDecreaseTargetSizeResponse) Reset() {
 	*x = NodeGroupDecreaseTargetSizeResponse{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[26]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1322,7 +1376,7 @@ func (x *NodeGroupDecreaseTargetSizeResponse) String() string {
 func (*NodeGroupDecreaseTargetSizeResponse) ProtoMessage() {}
 
 func (x *NodeGroupDecreaseTargetSizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[26]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1335,7 +1389,7 @@ func (x *NodeGroupDecreaseTargetSizeResponse) ProtoReflect() protoreflect.Messag
 
 // Deprecated: Use NodeGroupDecreaseTargetSizeResponse.ProtoReflect.Descriptor instead.
 func (*NodeGroupDecreaseTargetSizeResponse) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{26}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{27}
 }
 
 type NodeGroupNodesRequest struct {
@@ -1347,7 +1401,7 @@ type NodeGroupNodesRequest struct {
 
 func (x *NodeGroupNodesRequest) Reset() {
 	*x = NodeGroupNodesRequest{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[27]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1359,7 +1413,7 @@ func (x *NodeGroupNodesRequest) String() string {
 func (*NodeGroupNodesRequest) ProtoMessage() {}
 
 func (x *NodeGroupNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[27]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1372,7 +1426,7 @@ func (x *NodeGroupNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupNodesRequest.ProtoReflect.Descriptor instead.
 func (*NodeGroupNodesRequest) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{27}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *NodeGroupNodesRequest) GetId() string {
@@ -1391,7 +1445,7 @@ type NodeGroupNodesResponse struct {
 
 func (x *NodeGroupNodesResponse) Reset() {
 	*x = NodeGroupNodesResponse{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[28]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1403,7 +1457,7 @@ func (x *NodeGroupNodesResponse) String() string {
 func (*NodeGroupNodesResponse) ProtoMessage() {}
 
 func (x *NodeGroupNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[28]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1416,7 +1470,7 @@ func (x *NodeGroupNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupNodesResponse.ProtoReflect.Descriptor instead.
 func (*NodeGroupNodesResponse) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{28}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *NodeGroupNodesResponse) GetInstances() []*Instance {
@@ -1437,7 +1491,7 @@ type Instance struct {
 
 func (x *Instance) Reset() {
 	*x = Instance{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[29]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1449,7 +1503,7 @@ func (x *Instance) String() string {
 func (*Instance) ProtoMessage() {}
 
 func (x *Instance) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[29]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1462,7 +1516,7 @@ func (x *Instance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Instance.ProtoReflect.Descriptor instead.
 func (*Instance) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{29}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Instance) GetId() string {
@@ -1490,7 +1544,7 @@ type InstanceStatus struct {
 
 func (x *InstanceStatus) Reset() {
 	*x = InstanceStatus{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[30]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1502,7 +1556,7 @@ func (x *InstanceStatus) String() string {
 func (*InstanceStatus) ProtoMessage() {}
 
 func (x *InstanceStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[30]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1515,7 +1569,7 @@ func (x *InstanceStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstanceStatus.ProtoReflect.Descriptor instead.
 func (*InstanceStatus) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{30}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *InstanceStatus) GetInstanceState() InstanceStatus_InstanceState {
@@ -1544,7 +1598,7 @@ type InstanceErrorInfo struct {
 
 func (x *InstanceErrorInfo) Reset() {
 	*x = InstanceErrorInfo{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[31]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1556,7 +1610,7 @@ func (x *InstanceErrorInfo) String() string {
 func (*InstanceErrorInfo) ProtoMessage() {}
 
 func (x *InstanceErrorInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[31]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1569,7 +1623,7 @@ func (x *InstanceErrorInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstanceErrorInfo.ProtoReflect.Descriptor instead.
 func (*InstanceErrorInfo) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{31}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *InstanceErrorInfo) GetErrorCode() string {
@@ -1602,7 +1656,7 @@ type NodeGroupTemplateNodeInfoRequest struct {
 
 func (x *NodeGroupTemplateNodeInfoRequest) Reset() {
 	*x = NodeGroupTemplateNodeInfoRequest{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[32]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1614,7 +1668,7 @@ func (x *NodeGroupTemplateNodeInfoRequest) String() string {
 func (*NodeGroupTemplateNodeInfoRequest) ProtoMessage() {}
 
 func (x *NodeGroupTemplateNodeInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[32]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1627,7 +1681,7 @@ func (x *NodeGroupTemplateNodeInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupTemplateNodeInfoRequest.ProtoReflect.Descriptor instead.
 func (*NodeGroupTemplateNodeInfoRequest) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{32}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *NodeGroupTemplateNodeInfoRequest) GetId() string {
@@ -1648,7 +1702,7 @@ type NodeGroupTemplateNodeInfoResponse struct {
 
 func (x *NodeGroupTemplateNodeInfoResponse) Reset() {
 	*x = NodeGroupTemplateNodeInfoResponse{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[33]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1660,7 +1714,7 @@ func (x *NodeGroupTemplateNodeInfoResponse) String() string {
 func (*NodeGroupTemplateNodeInfoResponse) ProtoMessage() {}
 
 func (x *NodeGroupTemplateNodeInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[33]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1673,7 +1727,7 @@ func (x *NodeGroupTemplateNodeInfoResponse) ProtoReflect() protoreflect.Message 
 
 // Deprecated: Use NodeGroupTemplateNodeInfoResponse.ProtoReflect.Descriptor instead.
 func (*NodeGroupTemplateNodeInfoResponse) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{33}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *NodeGroupTemplateNodeInfoResponse) GetNodeInfo() []byte {
@@ -1708,7 +1762,7 @@ type NodeGroupAutoscalingOptions struct {
 
 func (x *NodeGroupAutoscalingOptions) Reset() {
 	*x = NodeGroupAutoscalingOptions{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[34]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1720,7 +1774,7 @@ func (x *NodeGroupAutoscalingOptions) String() string {
 func (*NodeGroupAutoscalingOptions) ProtoMessage() {}
 
 func (x *NodeGroupAutoscalingOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[34]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1733,7 +1787,7 @@ func (x *NodeGroupAutoscalingOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupAutoscalingOptions.ProtoReflect.Descriptor instead.
 func (*NodeGroupAutoscalingOptions) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{34}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *NodeGroupAutoscalingOptions) GetScaleDownUtilizationThreshold() float64 {
@@ -1816,7 +1870,7 @@ type NodeGroupAutoscalingOptionsRequest struct {
 
 func (x *NodeGroupAutoscalingOptionsRequest) Reset() {
 	*x = NodeGroupAutoscalingOptionsRequest{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[35]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1828,7 +1882,7 @@ func (x *NodeGroupAutoscalingOptionsRequest) String() string {
 func (*NodeGroupAutoscalingOptionsRequest) ProtoMessage() {}
 
 func (x *NodeGroupAutoscalingOptionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[35]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1841,7 +1895,7 @@ func (x *NodeGroupAutoscalingOptionsRequest) ProtoReflect() protoreflect.Message
 
 // Deprecated: Use NodeGroupAutoscalingOptionsRequest.ProtoReflect.Descriptor instead.
 func (*NodeGroupAutoscalingOptionsRequest) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{35}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *NodeGroupAutoscalingOptionsRequest) GetId() string {
@@ -1868,7 +1922,7 @@ type NodeGroupAutoscalingOptionsResponse struct {
 
 func (x *NodeGroupAutoscalingOptionsResponse) Reset() {
 	*x = NodeGroupAutoscalingOptionsResponse{}
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[36]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1880,7 +1934,7 @@ func (x *NodeGroupAutoscalingOptionsResponse) String() string {
 func (*NodeGroupAutoscalingOptionsResponse) ProtoMessage() {}
 
 func (x *NodeGroupAutoscalingOptionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[36]
+	mi := &file_externalgrpc_externalgrpc_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1893,7 +1947,7 @@ func (x *NodeGroupAutoscalingOptionsResponse) ProtoReflect() protoreflect.Messag
 
 // Deprecated: Use NodeGroupAutoscalingOptionsResponse.ProtoReflect.Descriptor instead.
 func (*NodeGroupAutoscalingOptionsResponse) Descriptor() ([]byte, []int) {
-	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{36}
+	return file_externalgrpc_externalgrpc_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *NodeGroupAutoscalingOptionsResponse) GetNodeGroupAutoscalingOptions() *NodeGroupAutoscalingOptions {
@@ -1933,9 +1987,14 @@ const file_externalgrpc_externalgrpc_proto_rawDesc = "" +
 	"\x12NodeGroupsResponse\x12Z\n" +
 	"\n" +
 	"nodeGroups\x18\x01 \x03(\v2:.clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupR\n" +
-	"nodeGroups\"p\n" +
-	"\x17NodeGroupForNodeRequest\x12U\n" +
-	"\x04node\x18\x01 \x01(\v2A.clusterautoscaler.cloudprovider.v1.externalgrpc.ExternalGrpcNodeR\x04node\"t\n" +
+	"nodeGroups\"B\n" +
+	"\fNodeIdentity\x12\x1e\n" +
+	"\n" +
+	"providerID\x18\x01 \x01(\tR\n" +
+	"providerID\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"l\n" +
+	"\x17NodeGroupForNodeRequest\x12Q\n" +
+	"\x04node\x18\x01 \x01(\v2=.clusterautoscaler.cloudprovider.v1.externalgrpc.NodeIdentityR\x04node\"t\n" +
 	"\x18NodeGroupForNodeResponse\x12X\n" +
 	"\tnodeGroup\x18\x01 \x01(\v2:.clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupR\tnodeGroup\"\xe4\x02\n" +
 	"\x17PricingNodePriceRequest\x12U\n" +
@@ -2058,7 +2117,7 @@ func file_externalgrpc_externalgrpc_proto_rawDescGZIP() []byte {
 }
 
 var file_externalgrpc_externalgrpc_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_externalgrpc_externalgrpc_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
+var file_externalgrpc_externalgrpc_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_externalgrpc_externalgrpc_proto_goTypes = []any{
 	(InstanceStatus_InstanceState)(0),           // 0: clusterautoscaler.cloudprovider.v1.externalgrpc.InstanceStatus.InstanceState
 	(*NodeGroup)(nil),                           // 1: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroup
@@ -2066,105 +2125,106 @@ var file_externalgrpc_externalgrpc_proto_goTypes = []any{
 	(*LegacyDuration)(nil),                      // 3: clusterautoscaler.cloudprovider.v1.externalgrpc.LegacyDuration
 	(*NodeGroupsRequest)(nil),                   // 4: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupsRequest
 	(*NodeGroupsResponse)(nil),                  // 5: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupsResponse
-	(*NodeGroupForNodeRequest)(nil),             // 6: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupForNodeRequest
-	(*NodeGroupForNodeResponse)(nil),            // 7: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupForNodeResponse
-	(*PricingNodePriceRequest)(nil),             // 8: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingNodePriceRequest
-	(*PricingNodePriceResponse)(nil),            // 9: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingNodePriceResponse
-	(*PricingPodPriceRequest)(nil),              // 10: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingPodPriceRequest
-	(*PricingPodPriceResponse)(nil),             // 11: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingPodPriceResponse
-	(*GPULabelRequest)(nil),                     // 12: clusterautoscaler.cloudprovider.v1.externalgrpc.GPULabelRequest
-	(*GPULabelResponse)(nil),                    // 13: clusterautoscaler.cloudprovider.v1.externalgrpc.GPULabelResponse
-	(*GetAvailableGPUTypesRequest)(nil),         // 14: clusterautoscaler.cloudprovider.v1.externalgrpc.GetAvailableGPUTypesRequest
-	(*GetAvailableGPUTypesResponse)(nil),        // 15: clusterautoscaler.cloudprovider.v1.externalgrpc.GetAvailableGPUTypesResponse
-	(*CleanupRequest)(nil),                      // 16: clusterautoscaler.cloudprovider.v1.externalgrpc.CleanupRequest
-	(*CleanupResponse)(nil),                     // 17: clusterautoscaler.cloudprovider.v1.externalgrpc.CleanupResponse
-	(*RefreshRequest)(nil),                      // 18: clusterautoscaler.cloudprovider.v1.externalgrpc.RefreshRequest
-	(*RefreshResponse)(nil),                     // 19: clusterautoscaler.cloudprovider.v1.externalgrpc.RefreshResponse
-	(*NodeGroupTargetSizeRequest)(nil),          // 20: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupTargetSizeRequest
-	(*NodeGroupTargetSizeResponse)(nil),         // 21: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupTargetSizeResponse
-	(*NodeGroupIncreaseSizeRequest)(nil),        // 22: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupIncreaseSizeRequest
-	(*NodeGroupIncreaseSizeResponse)(nil),       // 23: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupIncreaseSizeResponse
-	(*NodeGroupDeleteNodesRequest)(nil),         // 24: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupDeleteNodesRequest
-	(*NodeGroupDeleteNodesResponse)(nil),        // 25: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupDeleteNodesResponse
-	(*NodeGroupDecreaseTargetSizeRequest)(nil),  // 26: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupDecreaseTargetSizeRequest
-	(*NodeGroupDecreaseTargetSizeResponse)(nil), // 27: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupDecreaseTargetSizeResponse
-	(*NodeGroupNodesRequest)(nil),               // 28: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupNodesRequest
-	(*NodeGroupNodesResponse)(nil),              // 29: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupNodesResponse
-	(*Instance)(nil),                            // 30: clusterautoscaler.cloudprovider.v1.externalgrpc.Instance
-	(*InstanceStatus)(nil),                      // 31: clusterautoscaler.cloudprovider.v1.externalgrpc.InstanceStatus
-	(*InstanceErrorInfo)(nil),                   // 32: clusterautoscaler.cloudprovider.v1.externalgrpc.InstanceErrorInfo
-	(*NodeGroupTemplateNodeInfoRequest)(nil),    // 33: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupTemplateNodeInfoRequest
-	(*NodeGroupTemplateNodeInfoResponse)(nil),   // 34: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupTemplateNodeInfoResponse
-	(*NodeGroupAutoscalingOptions)(nil),         // 35: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptions
-	(*NodeGroupAutoscalingOptionsRequest)(nil),  // 36: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptionsRequest
-	(*NodeGroupAutoscalingOptionsResponse)(nil), // 37: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptionsResponse
-	nil,                           // 38: clusterautoscaler.cloudprovider.v1.externalgrpc.ExternalGrpcNode.LabelsEntry
-	nil,                           // 39: clusterautoscaler.cloudprovider.v1.externalgrpc.ExternalGrpcNode.AnnotationsEntry
-	nil,                           // 40: clusterautoscaler.cloudprovider.v1.externalgrpc.GetAvailableGPUTypesResponse.GpuTypesEntry
-	(*timestamppb.Timestamp)(nil), // 41: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 42: google.protobuf.Duration
-	(*anypb.Any)(nil),             // 43: google.protobuf.Any
+	(*NodeIdentity)(nil),                        // 6: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeIdentity
+	(*NodeGroupForNodeRequest)(nil),             // 7: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupForNodeRequest
+	(*NodeGroupForNodeResponse)(nil),            // 8: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupForNodeResponse
+	(*PricingNodePriceRequest)(nil),             // 9: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingNodePriceRequest
+	(*PricingNodePriceResponse)(nil),            // 10: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingNodePriceResponse
+	(*PricingPodPriceRequest)(nil),              // 11: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingPodPriceRequest
+	(*PricingPodPriceResponse)(nil),             // 12: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingPodPriceResponse
+	(*GPULabelRequest)(nil),                     // 13: clusterautoscaler.cloudprovider.v1.externalgrpc.GPULabelRequest
+	(*GPULabelResponse)(nil),                    // 14: clusterautoscaler.cloudprovider.v1.externalgrpc.GPULabelResponse
+	(*GetAvailableGPUTypesRequest)(nil),         // 15: clusterautoscaler.cloudprovider.v1.externalgrpc.GetAvailableGPUTypesRequest
+	(*GetAvailableGPUTypesResponse)(nil),        // 16: clusterautoscaler.cloudprovider.v1.externalgrpc.GetAvailableGPUTypesResponse
+	(*CleanupRequest)(nil),                      // 17: clusterautoscaler.cloudprovider.v1.externalgrpc.CleanupRequest
+	(*CleanupResponse)(nil),                     // 18: clusterautoscaler.cloudprovider.v1.externalgrpc.CleanupResponse
+	(*RefreshRequest)(nil),                      // 19: clusterautoscaler.cloudprovider.v1.externalgrpc.RefreshRequest
+	(*RefreshResponse)(nil),                     // 20: clusterautoscaler.cloudprovider.v1.externalgrpc.RefreshResponse
+	(*NodeGroupTargetSizeRequest)(nil),          // 21: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupTargetSizeRequest
+	(*NodeGroupTargetSizeResponse)(nil),         // 22: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupTargetSizeResponse
+	(*NodeGroupIncreaseSizeRequest)(nil),        // 23: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupIncreaseSizeRequest
+	(*NodeGroupIncreaseSizeResponse)(nil),       // 24: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupIncreaseSizeResponse
+	(*NodeGroupDeleteNodesRequest)(nil),         // 25: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupDeleteNodesRequest
+	(*NodeGroupDeleteNodesResponse)(nil),        // 26: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupDeleteNodesResponse
+	(*NodeGroupDecreaseTargetSizeRequest)(nil),  // 27: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupDecreaseTargetSizeRequest
+	(*NodeGroupDecreaseTargetSizeResponse)(nil), // 28: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupDecreaseTargetSizeResponse
+	(*NodeGroupNodesRequest)(nil),               // 29: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupNodesRequest
+	(*NodeGroupNodesResponse)(nil),              // 30: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupNodesResponse
+	(*Instance)(nil),                            // 31: clusterautoscaler.cloudprovider.v1.externalgrpc.Instance
+	(*InstanceStatus)(nil),                      // 32: clusterautoscaler.cloudprovider.v1.externalgrpc.InstanceStatus
+	(*InstanceErrorInfo)(nil),                   // 33: clusterautoscaler.cloudprovider.v1.externalgrpc.InstanceErrorInfo
+	(*NodeGroupTemplateNodeInfoRequest)(nil),    // 34: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupTemplateNodeInfoRequest
+	(*NodeGroupTemplateNodeInfoResponse)(nil),   // 35: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupTemplateNodeInfoResponse
+	(*NodeGroupAutoscalingOptions)(nil),         // 36: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptions
+	(*NodeGroupAutoscalingOptionsRequest)(nil),  // 37: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptionsRequest
+	(*NodeGroupAutoscalingOptionsResponse)(nil), // 38: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptionsResponse
+	nil,                           // 39: clusterautoscaler.cloudprovider.v1.externalgrpc.ExternalGrpcNode.LabelsEntry
+	nil,                           // 40: clusterautoscaler.cloudprovider.v1.externalgrpc.ExternalGrpcNode.AnnotationsEntry
+	nil,                           // 41: clusterautoscaler.cloudprovider.v1.externalgrpc.GetAvailableGPUTypesResponse.GpuTypesEntry
+	(*timestamppb.Timestamp)(nil), // 42: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 43: google.protobuf.Duration
+	(*anypb.Any)(nil),             // 44: google.protobuf.Any
 }
 var file_externalgrpc_externalgrpc_proto_depIdxs = []int32{
-	38, // 0: clusterautoscaler.cloudprovider.v1.externalgrpc.ExternalGrpcNode.labels:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.ExternalGrpcNode.LabelsEntry
-	39, // 1: clusterautoscaler.cloudprovider.v1.externalgrpc.ExternalGrpcNode.annotations:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.ExternalGrpcNode.AnnotationsEntry
+	39, // 0: clusterautoscaler.cloudprovider.v1.externalgrpc.ExternalGrpcNode.labels:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.ExternalGrpcNode.LabelsEntry
+	40, // 1: clusterautoscaler.cloudprovider.v1.externalgrpc.ExternalGrpcNode.annotations:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.ExternalGrpcNode.AnnotationsEntry
 	1,  // 2: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupsResponse.nodeGroups:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroup
-	2,  // 3: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupForNodeRequest.node:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.ExternalGrpcNode
+	6,  // 3: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupForNodeRequest.node:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeIdentity
 	1,  // 4: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupForNodeResponse.nodeGroup:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroup
 	2,  // 5: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingNodePriceRequest.node:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.ExternalGrpcNode
-	41, // 6: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingNodePriceRequest.startTime:type_name -> google.protobuf.Timestamp
-	41, // 7: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingNodePriceRequest.endTime:type_name -> google.protobuf.Timestamp
-	41, // 8: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingNodePriceRequest.startTimestamp:type_name -> google.protobuf.Timestamp
-	41, // 9: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingNodePriceRequest.endTimestamp:type_name -> google.protobuf.Timestamp
-	41, // 10: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingPodPriceRequest.startTime:type_name -> google.protobuf.Timestamp
-	41, // 11: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingPodPriceRequest.endTime:type_name -> google.protobuf.Timestamp
-	41, // 12: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingPodPriceRequest.startTimestamp:type_name -> google.protobuf.Timestamp
-	41, // 13: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingPodPriceRequest.endTimestamp:type_name -> google.protobuf.Timestamp
-	40, // 14: clusterautoscaler.cloudprovider.v1.externalgrpc.GetAvailableGPUTypesResponse.gpuTypes:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.GetAvailableGPUTypesResponse.GpuTypesEntry
+	42, // 6: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingNodePriceRequest.startTime:type_name -> google.protobuf.Timestamp
+	42, // 7: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingNodePriceRequest.endTime:type_name -> google.protobuf.Timestamp
+	42, // 8: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingNodePriceRequest.startTimestamp:type_name -> google.protobuf.Timestamp
+	42, // 9: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingNodePriceRequest.endTimestamp:type_name -> google.protobuf.Timestamp
+	42, // 10: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingPodPriceRequest.startTime:type_name -> google.protobuf.Timestamp
+	42, // 11: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingPodPriceRequest.endTime:type_name -> google.protobuf.Timestamp
+	42, // 12: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingPodPriceRequest.startTimestamp:type_name -> google.protobuf.Timestamp
+	42, // 13: clusterautoscaler.cloudprovider.v1.externalgrpc.PricingPodPriceRequest.endTimestamp:type_name -> google.protobuf.Timestamp
+	41, // 14: clusterautoscaler.cloudprovider.v1.externalgrpc.GetAvailableGPUTypesResponse.gpuTypes:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.GetAvailableGPUTypesResponse.GpuTypesEntry
 	2,  // 15: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupDeleteNodesRequest.nodes:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.ExternalGrpcNode
-	30, // 16: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupNodesResponse.instances:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Instance
-	31, // 17: clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.status:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.InstanceStatus
+	31, // 16: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupNodesResponse.instances:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.Instance
+	32, // 17: clusterautoscaler.cloudprovider.v1.externalgrpc.Instance.status:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.InstanceStatus
 	0,  // 18: clusterautoscaler.cloudprovider.v1.externalgrpc.InstanceStatus.instanceState:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.InstanceStatus.InstanceState
-	32, // 19: clusterautoscaler.cloudprovider.v1.externalgrpc.InstanceStatus.errorInfo:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.InstanceErrorInfo
+	33, // 19: clusterautoscaler.cloudprovider.v1.externalgrpc.InstanceStatus.errorInfo:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.InstanceErrorInfo
 	3,  // 20: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptions.scaleDownUnneededTime:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.LegacyDuration
 	3,  // 21: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptions.scaleDownUnreadyTime:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.LegacyDuration
 	3,  // 22: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptions.MaxNodeProvisionTime:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.LegacyDuration
-	42, // 23: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptions.scaleDownUnneededDuration:type_name -> google.protobuf.Duration
-	42, // 24: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptions.scaleDownUnreadyDuration:type_name -> google.protobuf.Duration
-	42, // 25: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptions.MaxNodeProvisionDuration:type_name -> google.protobuf.Duration
-	35, // 26: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptionsRequest.defaults:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptions
-	35, // 27: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptionsResponse.nodeGroupAutoscalingOptions:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptions
-	43, // 28: clusterautoscaler.cloudprovider.v1.externalgrpc.GetAvailableGPUTypesResponse.GpuTypesEntry.value:type_name -> google.protobuf.Any
+	43, // 23: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptions.scaleDownUnneededDuration:type_name -> google.protobuf.Duration
+	43, // 24: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptions.scaleDownUnreadyDuration:type_name -> google.protobuf.Duration
+	43, // 25: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptions.MaxNodeProvisionDuration:type_name -> google.protobuf.Duration
+	36, // 26: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptionsRequest.defaults:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptions
+	36, // 27: clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptionsResponse.nodeGroupAutoscalingOptions:type_name -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptions
+	44, // 28: clusterautoscaler.cloudprovider.v1.externalgrpc.GetAvailableGPUTypesResponse.GpuTypesEntry.value:type_name -> google.protobuf.Any
 	4,  // 29: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroups:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupsRequest
-	6,  // 30: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupForNode:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupForNodeRequest
-	8,  // 31: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.PricingNodePrice:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.PricingNodePriceRequest
-	10, // 32: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.PricingPodPrice:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.PricingPodPriceRequest
-	12, // 33: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GPULabel:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GPULabelRequest
-	14, // 34: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GetAvailableGPUTypes:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GetAvailableGPUTypesRequest
-	16, // 35: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Cleanup:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.CleanupRequest
-	18, // 36: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Refresh:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.RefreshRequest
-	20, // 37: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupTargetSize:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupTargetSizeRequest
-	22, // 38: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupIncreaseSize:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupIncreaseSizeRequest
-	24, // 39: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDeleteNodes:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupDeleteNodesRequest
-	26, // 40: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDecreaseTargetSize:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupDecreaseTargetSizeRequest
-	28, // 41: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupNodes:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupNodesRequest
-	33, // 42: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupTemplateNodeInfo:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupTemplateNodeInfoRequest
-	36, // 43: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupGetOptions:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptionsRequest
+	7,  // 30: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupForNode:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupForNodeRequest
+	9,  // 31: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.PricingNodePrice:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.PricingNodePriceRequest
+	11, // 32: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.PricingPodPrice:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.PricingPodPriceRequest
+	13, // 33: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GPULabel:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GPULabelRequest
+	15, // 34: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GetAvailableGPUTypes:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GetAvailableGPUTypesRequest
+	17, // 35: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Cleanup:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.CleanupRequest
+	19, // 36: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Refresh:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.RefreshRequest
+	21, // 37: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupTargetSize:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupTargetSizeRequest
+	23, // 38: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupIncreaseSize:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupIncreaseSizeRequest
+	25, // 39: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDeleteNodes:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupDeleteNodesRequest
+	27, // 40: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDecreaseTargetSize:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupDecreaseTargetSizeRequest
+	29, // 41: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupNodes:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupNodesRequest
+	34, // 42: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupTemplateNodeInfo:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupTemplateNodeInfoRequest
+	37, // 43: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupGetOptions:input_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptionsRequest
 	5,  // 44: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroups:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupsResponse
-	7,  // 45: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupForNode:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupForNodeResponse
-	9,  // 46: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.PricingNodePrice:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.PricingNodePriceResponse
-	11, // 47: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.PricingPodPrice:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.PricingPodPriceResponse
-	13, // 48: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GPULabel:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GPULabelResponse
-	15, // 49: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GetAvailableGPUTypes:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GetAvailableGPUTypesResponse
-	17, // 50: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Cleanup:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.CleanupResponse
-	19, // 51: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Refresh:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.RefreshResponse
-	21, // 52: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupTargetSize:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupTargetSizeResponse
-	23, // 53: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupIncreaseSize:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupIncreaseSizeResponse
-	25, // 54: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDeleteNodes:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupDeleteNodesResponse
-	27, // 55: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDecreaseTargetSize:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupDecreaseTargetSizeResponse
-	29, // 56: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupNodes:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupNodesResponse
-	34, // 57: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupTemplateNodeInfo:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupTemplateNodeInfoResponse
-	37, // 58: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupGetOptions:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptionsResponse
+	8,  // 45: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupForNode:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupForNodeResponse
+	10, // 46: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.PricingNodePrice:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.PricingNodePriceResponse
+	12, // 47: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.PricingPodPrice:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.PricingPodPriceResponse
+	14, // 48: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GPULabel:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GPULabelResponse
+	16, // 49: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.GetAvailableGPUTypes:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.GetAvailableGPUTypesResponse
+	18, // 50: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Cleanup:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.CleanupResponse
+	20, // 51: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.Refresh:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.RefreshResponse
+	22, // 52: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupTargetSize:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupTargetSizeResponse
+	24, // 53: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupIncreaseSize:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupIncreaseSizeResponse
+	26, // 54: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDeleteNodes:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupDeleteNodesResponse
+	28, // 55: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupDecreaseTargetSize:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupDecreaseTargetSizeResponse
+	30, // 56: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupNodes:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupNodesResponse
+	35, // 57: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupTemplateNodeInfo:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupTemplateNodeInfoResponse
+	38, // 58: clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider.NodeGroupGetOptions:output_type -> clusterautoscaler.cloudprovider.v1.externalgrpc.NodeGroupAutoscalingOptionsResponse
 	44, // [44:59] is the sub-list for method output_type
 	29, // [29:44] is the sub-list for method input_type
 	29, // [29:29] is the sub-list for extension type_name
@@ -2184,7 +2244,7 @@ func file_externalgrpc_externalgrpc_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_externalgrpc_externalgrpc_proto_rawDesc), len(file_externalgrpc_externalgrpc_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   40,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

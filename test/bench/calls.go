@@ -49,8 +49,12 @@ func (s *subject) template(id string) []byte {
 	return must(s.NodeGroupTemplateNodeInfo(ctx, &pb.NodeGroupTemplateNodeInfoRequest{Id: id})).GetNodeBytes()
 }
 
+// groupOf sends the whole node, as the autoscaler does. Our own request has no room for
+// its labels, but a price request without a period has the same layout.
 func (s *subject) groupOf(node *pb.ExternalGrpcNode) string {
-	return must(s.NodeGroupForNode(ctx, &pb.NodeGroupForNodeRequest{Node: node})).GetNodeGroup().GetId()
+	var reply pb.NodeGroupForNodeResponse
+	check(s.conn.Invoke(ctx, pb.CloudProvider_NodeGroupForNode_FullMethodName, &pb.PricingNodePriceRequest{Node: node}, &reply))
+	return reply.GetNodeGroup().GetId()
 }
 
 func (s *subject) increase(id string) error {

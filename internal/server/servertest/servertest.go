@@ -290,9 +290,7 @@ func (w *World) Slots() []*pb.Instance {
 // GroupOf asks about a registered Node, which tells the server that it is one.
 func (w *World) GroupOf(providerID string) string {
 	w.Helper()
-	reply, err := w.NodeGroupForNode(w.Context(), &pb.NodeGroupForNodeRequest{Node: &pb.ExternalGrpcNode{
-		ProviderID: providerID, Name: "ip-10-0-0-1", Labels: tags{"a": "b"}, Annotations: tags{"c": "d"},
-	}})
+	reply, err := w.NodeGroupForNode(w.Context(), &pb.NodeGroupForNodeRequest{Node: &pb.NodeIdentity{ProviderID: providerID, Name: "ip-10-0-0-1"}})
 	w.OK(err)
 	return reply.GetNodeGroup().GetId()
 }
