@@ -11,6 +11,7 @@ import (
 	"github.com/asgprovider/asg-provider/internal/move"
 	"github.com/asgprovider/asg-provider/internal/outdated"
 	"github.com/asgprovider/asg-provider/internal/pricing"
+	"github.com/asgprovider/asg-provider/internal/window"
 )
 
 // settingKeys are the provider's own tags that a group's owner may set.
@@ -19,6 +20,7 @@ var settingKeys = []string{
 	nodegroup.SplitZonesTag,
 	outdated.ReplaceTag,
 	outdated.MaxAgeTag,
+	window.Tag,
 	pricing.Tag,
 	move.Tag,
 	move.ExtraNodesTag,

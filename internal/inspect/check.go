@@ -69,6 +69,9 @@ type CheckOptions struct {
 	Role string
 }
 
+// These let check try a permission without naming anything real.
+const anyImage, anyInstance = "ami-00000000000000000", "i-00000000000000000"
+
 // evidence is what check reads beyond the survey.
 type evidence struct {
 	history             map[string][]awsapi.Activity
@@ -83,6 +86,9 @@ func (s *Survey) Check(ctx context.Context, options CheckOptions) CheckReport {
 	var rightsUnknown error
 	var tasks sync.WaitGroup
 	tasks.Go(func() { refusals, rightsUnknown = s.checkRights(ctx, options.Role) })
+	var replacement []Finding
+	var outdatedNodes []string
+	tasks.Go(func() { replacement, outdatedNodes = s.checkReplacement(ctx) })
 	seen, failures := s.collectEvidence(ctx)
 	tasks.Wait()
 
@@ -92,6 +98,8 @@ func (s *Survey) Check(ctx context.Context, options CheckOptions) CheckReport {
 	}
 	report.Findings = append(report.Findings, s.checkTagsFile()...)
 	report.Findings = append(report.Findings, s.checkMoves()...)
+	report.Findings = append(report.Findings, replacement...)
+	report.Notes = append(report.Notes, outdatedNodes...)
 	for _, action := range s.Cloud.Denied() {
 		if action != simulateAction {
 			report.Findings = append(report.Findings, permissionFinding(action))
@@ -124,7 +132,6 @@ func (s *Survey) Check(ctx context.Context, options CheckOptions) CheckReport {
 // collectEvidence also tries each read that the survey may not have needed, so
 // that one run names every missing permission.
 func (s *Survey) collectEvidence(ctx context.Context) (seen evidence, failures []error) {
-	const anyImage, anyInstance = "ami-00000000000000000", "i-00000000000000000"
 	probes, cancel := context.WithTimeout(ctx, optionalWait)
 	defer cancel()
 	var tasks sync.WaitGroup

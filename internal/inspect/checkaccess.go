@@ -111,6 +111,10 @@ func permissionFinding(action string) Finding {
 		consequence = "failed launches are noticed only when the autoscaler times out"
 	case "DescribeNodegroup":
 		consequence = "labels and taints set through EKS are missing from templates"
+	case "DescribeInstances":
+		consequence = "no node is replaced for its age, or for an image alias that has moved on"
+	case "DescribeInstanceRefreshes":
+		consequence = "no node is replaced"
 	case "DescribeAutoScalingInstances":
 		severity, consequence = Warning, "deleting a node of an unmanaged group is passed over rather than refused"
 	case "DescribeImages":

@@ -26,6 +26,7 @@ type Explanation struct {
 type ExplainedNode struct {
 	Group     string              `json:"group"`
 	Types     []string            `json:"types"`
+	Sources   []LaunchSource      `json:"launchedFrom"`
 	Resources []ExplainedResource `json:"resources"`
 	Labels    []ExplainedLabel    `json:"labels"`
 	Taints    []ExplainedTaint    `json:"taints"`
@@ -87,6 +88,7 @@ func (e Explanation) Err() error {
 
 func (s *Survey) explainNode(n *nodegroup.NodeGroup, p *templates.Prediction) ExplainedNode {
 	node := ExplainedNode{Group: n.ID, Types: typeNames(s.Templates.Machines(n.Group.Name)), Taints: []ExplainedTaint{}, Omitted: p.Omitted}
+	node.Sources = launchSources(s.Templates.Sources(n.Group))
 	for _, name := range sortedKeys(p.Resources) {
 		r := p.Resources[name]
 		terms := []Term{{"capacity", r.Total.Quantity, r.Total.Source}}
@@ -124,6 +126,12 @@ func (e Explanation) WriteText(w io.Writer) {
 			fmt.Fprintln(w)
 		}
 		fmt.Fprintf(w, "The next node of %s (%s)\n\n", Plain(node.Group), some(node.Types, 5))
+		var sources table
+		for _, source := range node.Sources {
+			sources = append(sources, source.rows()...)
+		}
+		sources.write(w)
+		fmt.Fprintln(w)
 		node.resourceTable().write(w)
 		rows := table{{"LABEL", "SOURCE"}}
 		for _, label := range node.Labels {

@@ -26,11 +26,13 @@ type GroupList struct {
 
 // GroupSummary is one node group.
 type GroupSummary struct {
-	ID          string         `json:"id"`
-	Min         int            `json:"min"`
-	Max         int            `json:"max"`
-	Target      int            `json:"target"`
-	Instances   map[string]int `json:"instances"`
+	ID        string         `json:"id"`
+	Min       int            `json:"min"`
+	Max       int            `json:"max"`
+	Target    int            `json:"target"`
+	Instances map[string]int `json:"instances"`
+	// Outdated counts the instances that the group would no longer launch.
+	Outdated    int            `json:"outdated"`
 	Types       []string       `json:"types"`
 	Zones       []string       `json:"zones"`
 	Market      string         `json:"market"`
@@ -50,11 +52,12 @@ type LaunchFailure struct {
 
 // ListGroups summarises every node group.
 func (s *Survey) ListGroups(ctx context.Context) GroupList {
-	var prices sync.WaitGroup
-	prices.Go(func() { s.loadPrices(ctx) })
+	var reads sync.WaitGroup
+	reads.Go(func() { s.loadPrices(ctx) })
+	reads.Go(func() { s.findOutdated(ctx) })
 	history, err := s.history(ctx)
 	s.applyCaps(ctx, history)
-	prices.Wait()
+	reads.Wait()
 
 	list := GroupList{Groups: []GroupSummary{}}
 	if err != nil {
@@ -68,7 +71,7 @@ func (s *Survey) ListGroups(ctx context.Context) GroupList {
 		summary := GroupSummary{
 			ID: n.ID, Min: n.Min, Max: n.Max, Target: n.Target, Instances: map[string]int{},
 			Types: typeNames(machines), Zones: n.Zones(), Market: marketOf(n.Group, machines), Price: s.Prices.Group(n.Group, n.Zone), Caps: capsOf(n),
-			Cost: s.Prices.Running(n),
+			Cost: s.Prices.Running(n), Outdated: s.Outdated.Report(n.Group.Name).Count(n),
 		}
 		for _, instance := range n.Instances() {
 			summary.Instances[instance.State]++
@@ -105,7 +108,7 @@ func marketOf(group *awsapi.Group, machines []templates.Machine) string {
 
 // WriteText implements Report.
 func (l GroupList) WriteText(w io.Writer) {
-	rows := table{{"GROUP", "MIN", "MAX", "TARGET", "INSTANCES", "TYPES", "ZONES", "MARKET", "PRICE/H", "COST/H", "SAVING/H", "LAST FAILED LAUNCH"}}
+	rows := table{{"GROUP", "MIN", "MAX", "TARGET", "INSTANCES", "OUTDATED", "TYPES", "ZONES", "MARKET", "PRICE/H", "COST/H", "SAVING/H", "LAST FAILED LAUNCH"}}
 	notes := slices.Clone(l.Notes)
 	for _, g := range l.Groups {
 		maximum := strconv.Itoa(g.Max)
@@ -123,7 +126,7 @@ func (l GroupList) WriteText(w io.Writer) {
 		if g.LastFailure != nil {
 			failure = fmt.Sprintf("%s, %s", g.LastFailure.Reason, ago(g.LastFailure.Time))
 		}
-		rows.add(g.ID, strconv.Itoa(g.Min), maximum, strconv.Itoa(g.Target), some(states, len(states)), some(g.Types, 2), some(g.Zones, 3), g.Market,
+		rows.add(g.ID, strconv.Itoa(g.Min), maximum, strconv.Itoa(g.Target), some(states, len(states)), strconv.Itoa(g.Outdated), some(g.Types, 2), some(g.Zones, 3), g.Market,
 			priceText(g.Price), costText(g.Cost), savingText(g.Cost), failure)
 	}
 	rows.write(w)

@@ -45,9 +45,11 @@ type GroupStatus struct {
 	OpenSlots int `json:"openSlots"`
 	// WithoutNode are the instances that are in service and have no Node.
 	WithoutNode []NodelessInstance `json:"withoutNode,omitempty"`
-	Cost        pricing.Cost       `json:"cost"`
-	LastFailure *LaunchFailure     `json:"lastFailure,omitempty"`
-	Fence       *FenceStatus       `json:"fence,omitempty"`
+	// Outdated counts the instances that the group would no longer launch.
+	Outdated    int            `json:"outdated"`
+	Cost        pricing.Cost   `json:"cost"`
+	LastFailure *LaunchFailure `json:"lastFailure,omitempty"`
+	Fence       *FenceStatus   `json:"fence,omitempty"`
 	// Move is that of the group's pods to other groups, if its tags ask for one.
 	Move *move.Status `json:"move,omitempty"`
 	// Notes are what else may keep the group from scaling.
@@ -75,6 +77,7 @@ func StatusOf(p *provider.Provider) Status {
 	}
 	for _, n := range p.View.Groups() {
 		group := GroupStatus{ID: n.ID, Unlisted: n.Unlisted, Min: n.Min, Max: n.Max, Target: n.Target, OpenSlots: n.Shortfall(), Caps: capsOf(n.NodeGroup), Notes: n.Reasons()}
+		group.Outdated = p.View.Outdated(n)
 		group.Cost = p.Prices.Running(n.NodeGroup)
 		s.Cost = s.Cost.Plus(group.Cost)
 		for _, instance := range p.Groups.WithoutNode(n.NodeGroup) {

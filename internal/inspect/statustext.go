@@ -24,7 +24,7 @@ func (s Status) WriteText(w io.Writer) {
 	}.write(w)
 	notes := s.serverNotes()
 	if len(s.Groups) > 0 {
-		rows := table{{"GROUP", "MIN", "MAX", "TARGET", "NOT LAUNCHED", "NOT JOINED", "COST/H", "SAVING/H", "MOVE", "LAST FAILED LAUNCH"}}
+		rows := table{{"GROUP", "MIN", "MAX", "TARGET", "NOT LAUNCHED", "NOT JOINED", "OUTDATED", "COST/H", "SAVING/H", "MOVE", "LAST FAILED LAUNCH"}}
 		for _, g := range s.Groups {
 			rows.add(s.groupRow(g)...)
 			notes = append(notes, s.groupNotes(g)...)
@@ -73,7 +73,7 @@ func (s Status) groupRow(g GroupStatus) []string {
 	}
 	return []string{
 		g.ID, strconv.Itoa(g.Min), maximum, strconv.Itoa(g.Target), strconv.Itoa(g.OpenSlots), strconv.Itoa(len(g.WithoutNode)),
-		costText(g.Cost), savingText(g.Cost), move, failure,
+		strconv.Itoa(g.Outdated), costText(g.Cost), savingText(g.Cost), move, failure,
 	}
 }
 

@@ -37,6 +37,8 @@ type Hold struct {
 	Reason string
 	// Lasting is set if it takes an operator to end it.
 	Lasting bool
+	// Denied is set if that takes a permission.
+	Denied bool
 }
 
 // Count is how many of the node group's present instances are outdated.

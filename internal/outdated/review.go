@@ -69,9 +69,9 @@ func (f *Finder) review(ctx context.Context, group *awsapi.Group, m *memory) Rep
 	needsOrigins := settings.MaxAge > 0 || slices.ContainsFunc(sources, func(s source) bool { return s.image.id != "" })
 	switch {
 	case unreadable != nil:
-		report.Hold = Hold{unreadable.Error(), true}
+		report.Hold = Hold{Reason: unreadable.Error(), Lasting: true}
 	case m.fromPool != "":
-		report.Hold = Hold{"the warm pool supplied " + m.fromPool + "; empty or refresh the pool, and then remove the tags and add them again", true}
+		report.Hold = Hold{Reason: "the warm pool supplied " + m.fromPool + "; empty or refresh the pool, and then remove the tags and add them again", Lasting: true}
 	case len(report.Due) > 0:
 		report.Hold = f.holdOf(ctx, group, len(report.Outdated) > 0)
 	case imageErr != nil:
@@ -157,11 +157,11 @@ func (f *Finder) holdOf(ctx context.Context, group *awsapi.Group, hasOutdated bo
 	switch status, managed := f.templates.NodegroupStatus(group); {
 	case !managed:
 	case status == "":
-		return Hold{"cannot tell whether EKS is updating the node group, since eks:DescribeNodegroup fails", true}
+		return Hold{Reason: "cannot tell whether EKS is updating the node group, since eks:DescribeNodegroup fails", Lasting: true}
 	case status != "ACTIVE" && status != "DEGRADED":
 		return Hold{Reason: "the EKS node group is " + strings.ToLower(status)}
 	case hasOutdated:
-		return Hold{"EKS has yet to bring every node to the group's launch template; finish or repeat its update", true}
+		return Hold{Reason: "EKS has yet to bring every node to the group's launch template; finish or repeat its update", Lasting: true}
 	}
 	switch refreshing := f.refreshes.Get(ctx, group.Name); {
 	case refreshing.Err != nil:
@@ -174,7 +174,7 @@ func (f *Finder) holdOf(ctx context.Context, group *awsapi.Group, hasOutdated bo
 
 func cannotTell(what string, err error) Hold {
 	if awsapi.KindOf(err) == awsapi.Denied {
-		return Hold{fmt.Sprintf("cannot tell %s: allow %s", what, awsapi.Action(err)), true}
+		return Hold{Reason: fmt.Sprintf("cannot tell %s: allow %s", what, awsapi.Action(err)), Lasting: true, Denied: true}
 	}
-	return Hold{fmt.Sprintf("cannot tell %s: %s", what, awsapi.Describe(err)), awsapi.Refused(err)}
+	return Hold{Reason: fmt.Sprintf("cannot tell %s: %s", what, awsapi.Describe(err)), Lasting: awsapi.Refused(err)}
 }

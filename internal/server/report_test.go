@@ -34,7 +34,7 @@ func TestStatusFollowsAFailedScaleUp(t *testing.T) {
 		w.Sim.Edit("g", func(g *awssim.Group) { g.FailWith = awssim.NoSpotCapacity })
 		w.OK(w.Increase("g", 3))
 		w.Loop(30 * time.Second)
-		statusShows(w, `\ng +0 +5 \(reached\) +5 +3 +2 +0.19 +- +- +capacity, \d+s ago\n`, `Note: g: last failure: .*no Spot capacity`,
+		statusShows(w, `\ng +0 +5 \(reached\) +5 +3 +2 +0 +0.19 +- +- +capacity, \d+s ago\n`, `Note: g: last failure: .*no Spot capacity`,
 			`g +bufconn +provider +increase, delta=3 +ok\n.* g +provider +AWS +set desired capacity to 5 +ok\n`)
 
 		w.OK(w.Delete("g", w.Slots()...))

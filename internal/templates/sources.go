@@ -2,6 +2,7 @@ package templates
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 )
@@ -19,6 +20,8 @@ type Source struct {
 	// OverridesImage says that it is the override's, and not the template's.
 	Image          string
 	OverridesImage bool
+	// KnownImage is nil where the image could not be looked up. For an alias it may be an hour old.
+	KnownImage *awsapi.Image
 }
 
 // Sources tells what the group would launch from, out of what Update has read.
@@ -46,6 +49,11 @@ func (s *Store) Sources(group *awsapi.Group) (sources []Source) {
 		}
 		source.Image = cmp.Or(override.ImageID, source.Image)
 		source.OverridesImage = override.ImageID != ""
+		id := source.Image
+		if strings.HasPrefix(id, awsapi.ImageAliasPrefix) && !source.OverridesImage {
+			id = s.lookups.imageAliases.Peek(source.Template).Value
+		}
+		source.KnownImage = s.lookups.images.Peek(id).Value
 		sources = append(sources, source)
 	}
 	return sources

@@ -11,6 +11,8 @@ import (
 	"time"
 	_ "time/tzdata" // The image has no zone database.
 	"unicode"
+
+	"github.com/asgprovider/asg-provider/internal/awsapi"
 )
 
 // Tag confines the start of a group's drains, for moves and for replacement.
@@ -35,6 +37,15 @@ var (
 	dash  = regexp.MustCompile(`\s*[-–—]\s*`)
 	hours = regexp.MustCompile(`^(\d\d?)(?::(\d\d))?-(\d\d?)(?::(\d\d))?$`)
 )
+
+// Of is the group's window, or nil if it has none.
+func Of(group *awsapi.Group) (*Window, error) {
+	text, given, err := group.OwnTag(Tag)
+	if err != nil || !given {
+		return nil, err
+	}
+	return Parse(text)
+}
 
 // Parse reads days, hours or both, and then a time zone.
 func Parse(text string) (*Window, error) {
