@@ -112,9 +112,12 @@ func (m *Manager) group(name string) *group {
 
 // sleep reports whether ctx has outlasted the pause.
 func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
+	// Under synctest and the race detector, a timer that is due when made can crash the runtime.
+	if pause > 0 {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
 	}
 	return ctx.Err() == nil
 }

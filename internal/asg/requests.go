@@ -113,7 +113,7 @@ func (m *Manager) request(ctx context.Context, r *scale.Request) error {
 
 	wait := patience
 	if deadline, set := ctx.Deadline(); set {
-		wait = min(wait, time.Until(deadline)-replyMargin)
+		wait = min(wait, max(time.Millisecond, time.Until(deadline)-replyMargin))
 	}
 	var enough <-chan struct{}
 	for impatient := time.After(wait); ; {

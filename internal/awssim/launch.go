@@ -57,10 +57,8 @@ func (a API) Launch(ctx context.Context, request awsapi.LaunchRequest) (awsapi.L
 	if s.currentSettings().LaunchAnswersEarly {
 		wait = min(wait, time.Second)
 	}
-	select {
-	case <-time.After(wait):
-	case <-ctx.Done():
-		return awsapi.LaunchResult{}, ctx.Err()
+	if err := pause(ctx, wait); err != nil {
+		return awsapi.LaunchResult{}, err
 	}
 	defer s.enter()()
 	return record.result, nil

@@ -6,6 +6,7 @@
 package awssim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -203,14 +204,21 @@ func (s *Sim) call(ctx context.Context, action string, apply func() error) error
 	if fault.After != nil {
 		err = fault.After
 	}
-	if delay := settings.Latency/2 + fault.ReplyDelay; delay > 0 {
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	return cmp.Or(pause(ctx, settings.Latency/2+fault.ReplyDelay), err)
+}
+
+// pause makes no timer that is already due. Under synctest and the race detector,
+// one can crash the runtime.
+func pause(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return nil
 	}
-	return err
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 type event struct {

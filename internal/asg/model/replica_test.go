@@ -54,7 +54,12 @@ func (h *history) start(name string) *replica {
 	<-synced
 	r.life, r.stop = life, func(grace time.Duration) {
 		stopPolling()
-		closing, cancel := context.WithTimeout(life, grace)
+		closing, cancel := context.WithCancel(life)
+		if grace > 0 {
+			defer time.AfterFunc(grace, cancel).Stop()
+		} else {
+			cancel()
+		}
 		defer cancel()
 		r.Close(closing)
 		die()

@@ -7,9 +7,6 @@ import (
 	"encoding/json"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -30,6 +27,7 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/asgprovider/asg-provider/deploy/iam"
 	"github.com/asgprovider/asg-provider/internal/asg"
 	"github.com/asgprovider/asg-provider/internal/asg/discovery"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
@@ -149,8 +147,7 @@ func (w *World) Before(action string, f func() awssim.Fault) {
 
 // AllowPolicy limits the role to one of the shipped policies, plus some actions.
 func (w *World) AllowPolicy(name string, extra ...string) {
-	_, here, _, _ := runtime.Caller(0)
-	text, err := os.ReadFile(filepath.Join(here, "../../../../deploy/iam", name+".json"))
+	text, err := iam.Policies.ReadFile(name + ".json")
 	w.OK(err)
 	var policy struct{ Statement []struct{ Action []string } }
 	w.OK(json.Unmarshal(text, &policy))
