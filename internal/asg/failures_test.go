@@ -129,6 +129,7 @@ func TestStuckInstancesFailOnlyWithoutANode(t *testing.T) {
 		time.Sleep(nextPoll)
 		registered := w.Instances("g")[0]
 		for waited := nextPoll; waited < asg.DefaultStuckLaunchTimeout+nextPoll; waited += 10 * time.Second {
+			w.OK(w.BeginLoop())
 			w.GroupOf(registered.GetId())
 			if waited < asg.DefaultStuckLaunchTimeout {
 				equal(w, "failures before the timeout", failed(w.Instances("g")), 0)

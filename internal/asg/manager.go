@@ -65,7 +65,7 @@ type Manager struct {
 	listed   atomic.Pointer[[]*group] // Sorted by name.
 	syncedAt atomic.Pointer[time.Time]
 	told     map[string]bool // What the last poll warned of.
-	caller   atomic.Pointer[caller]
+	charge   charge
 	members  members
 
 	turns       chan struct{}
@@ -88,7 +88,6 @@ func New(config Config, cloud Cloud, log *zap.Logger) *Manager {
 	}
 	m.life, m.kill = context.WithCancel(context.Background())
 	m.listed.Store(new([]*group))
-	m.caller.Store(&caller{})
 	return m
 }
 

@@ -8,31 +8,6 @@ import (
 	"github.com/asgprovider/asg-provider/internal/asg/scale"
 )
 
-// callerGap is the silence after which the autoscaler may have been elsewhere.
-const callerGap = 90 * time.Second
-
-// caller is the autoscaler that last called.
-type caller struct {
-	connection any
-	scale.Contact
-}
-
-// NoteCall records a call from the autoscaler. A new connection is how both a new
-// leader and a move from another replica show; any comparable value can stand for it.
-func (m *Manager) NoteCall(connection any) {
-	last, now := m.caller.Load(), time.Now()
-	next := &caller{connection, scale.Contact{Since: last.Since, Last: now}}
-	if connection != last.connection || now.Sub(last.Last) > callerGap {
-		next.Since = now
-	}
-	if !m.caller.CompareAndSwap(last, next) {
-		m.NoteCall(connection)
-	}
-}
-
-// Contact says since when one autoscaler has been calling, and when it last did.
-func (m *Manager) Contact() scale.Contact { return m.caller.Load().Contact }
-
 // Refresh opens an autoscaler loop. It fails when the snapshot is too old to act
 // on, which pauses the autoscaler before it drains nodes we cannot end.
 func (m *Manager) Refresh() error {
@@ -81,7 +56,7 @@ func (m *Manager) Nodes(n *nodegroup.NodeGroup) []nodegroup.Node {
 	// Only an autoscaler that has been talking to this process has shown it which
 	// instances have Nodes. A standby replica knows of none.
 	timeout := m.config.StuckLaunchTimeout
-	if c := m.caller.Load(); c.Last.Sub(c.Since) < min(timeout, time.Minute) {
+	if c := m.Contact(); c.Last.Sub(c.Since) < min(timeout, time.Minute) {
 		timeout = 0
 	}
 	return n.Nodes(m.registeredAs, timeout)

@@ -77,7 +77,7 @@ func New(p *provider.Provider, security *tls.Config, log *zap.Logger, registry *
 func (s *Server) grpcServers(on Listeners) map[net.Listener]*grpc.Server {
 	servers := map[net.Listener]*grpc.Server{}
 	add := func(listener net.Listener, options ...grpc.ServerOption) *grpc.Server {
-		options = append(options, grpc.UnaryInterceptor(s.interceptor.intercept))
+		options = append(options, grpc.UnaryInterceptor(s.interceptor.intercept), grpc.StatsHandler(connections{}))
 		server := grpc.NewServer(append(TransportOptions(), options...)...)
 		healthpb.RegisterHealthServer(server, s.health)
 		reflection.Register(server)

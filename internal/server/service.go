@@ -4,13 +4,11 @@ import (
 	"context"
 
 	"go.uber.org/zap"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/asgprovider/asg-provider/internal/asg"
 	"github.com/asgprovider/asg-provider/internal/provider"
 	"github.com/asgprovider/asg-provider/internal/templates"
-	"github.com/asgprovider/asg-provider/internal/view"
 	pb "github.com/asgprovider/asg-provider/proto/externalgrpc"
 )
 
@@ -23,7 +21,6 @@ type service struct {
 }
 
 func (s *service) Refresh(ctx context.Context, _ *pb.RefreshRequest) (*pb.RefreshResponse, error) {
-	s.noteCaller(ctx)
 	return &pb.RefreshResponse{}, s.View.BeginLoop(ctx, connectionOf(ctx))
 }
 
@@ -72,8 +69,7 @@ func (s *service) NodeGroupTargetSize(ctx context.Context, request *pb.NodeGroup
 	return &pb.NodeGroupTargetSizeResponse{TargetSize: int32(s.View.TargetSize(connectionOf(ctx), g))}, nil
 }
 
-func (s *service) NodeGroupNodes(ctx context.Context, request *pb.NodeGroupNodesRequest) (*pb.NodeGroupNodesResponse, error) {
-	s.noteCaller(ctx)
+func (s *service) NodeGroupNodes(_ context.Context, request *pb.NodeGroupNodesRequest) (*pb.NodeGroupNodesResponse, error) {
 	g, err := s.View.Group(request.GetId())
 	if err != nil {
 		return nil, err
@@ -122,13 +118,4 @@ func (s *service) NodeGroupDeleteNodes(ctx context.Context, request *pb.NodeGrou
 	return &pb.NodeGroupDeleteNodesResponse{}, s.write(ctx, request.GetId(), "delete", zap.Int("nodes", len(nodes)), func() error {
 		return s.View.Delete(ctx, request.GetId(), nodes)
 	})
-}
-
-func (s *service) noteCaller(ctx context.Context) { s.Groups.NoteCall(connectionOf(ctx)) }
-
-// connectionOf tells connections apart by their Peer, of which gRPC makes one for
-// each. Addresses would not do: all clients of a socket have the same.
-func connectionOf(ctx context.Context) view.Connection {
-	connection, _ := peer.FromContext(ctx)
-	return connection
 }

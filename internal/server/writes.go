@@ -16,7 +16,7 @@ import (
 // write runs a client's request to resize a group, and keeps it for the status.
 // It logs only a failure: the groups log the writes that happen.
 func (s *service) write(ctx context.Context, group, verb string, size zap.Field, request func() error) error {
-	s.noteCaller(ctx)
+	s.Groups.NoteWrite(connectionOf(ctx))
 	record := provider.Write{
 		Time: time.Now(), Group: group, Caller: callerName(ctx), What: fmt.Sprintf("%s, %s=%d", verb, size.Key, size.Integer), Outcome: provider.OutcomeOK,
 	}

@@ -4,13 +4,15 @@ import (
 	"sync/atomic"
 
 	"go.uber.org/zap"
+
+	"github.com/asgprovider/asg-provider/internal/asg"
 )
 
 // loop follows the autoscaler through one pass, from a Refresh to the next.
 // Only its atomic fields change once it is published.
 type loop struct {
 	// caller began it. Calls on other connections are no part of it.
-	caller Connection
+	caller *asg.Connection
 	groups map[string]*groupInLoop
 	// listed is set once the autoscaler has asked for the node groups.
 	listed atomic.Bool
@@ -28,7 +30,7 @@ type groupInLoop struct {
 	deletedNodes    atomic.Int32
 }
 
-func (v *View) nextLoop(caller Connection) *loop {
+func (v *View) nextLoop(caller *asg.Connection) *loop {
 	previous := v.loop.Load()
 	groups := v.groups.NodeGroups()
 	next := &loop{caller: caller, groups: make(map[string]*groupInLoop, len(groups))}
@@ -53,7 +55,7 @@ func (v *View) nextLoop(caller Connection) *loop {
 
 // loopOf is the loop that the caller has begun. It is nil for any other connection,
 // such as a script's, or an autoscaler's that has come from another replica in mid-loop.
-func (v *View) loopOf(caller Connection) *loop {
+func (v *View) loopOf(caller *asg.Connection) *loop {
 	if l := v.loop.Load(); l != nil && l.caller == caller {
 		return l
 	}

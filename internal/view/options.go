@@ -3,6 +3,7 @@ package view
 import (
 	"time"
 
+	"github.com/asgprovider/asg-provider/internal/asg"
 	"github.com/asgprovider/asg-provider/internal/templates"
 )
 
@@ -24,7 +25,7 @@ type Defaults struct {
 // and are ordered again. The autoscaler reads that time only while it counts
 // ready nodes, and reads the scale-down options only later in its loop, so those
 // can be left out until then.
-func (v *View) Options(caller Connection, g Group, defaults Defaults) *templates.Options {
+func (v *View) Options(caller *asg.Connection, g Group, defaults Defaults) *templates.Options {
 	options := v.templates.Options(g.Group.Name)
 	state := v.loopOf(caller).group(g.ID)
 	if state == nil {

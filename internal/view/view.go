@@ -47,9 +47,6 @@ type Wish struct {
 	Drains bool
 }
 
-// Connection stands for one client's connection. It must be comparable.
-type Connection any
-
 // View is safe for concurrent use, and its reads never wait.
 type View struct {
 	groups    *asg.Manager
@@ -70,7 +67,8 @@ func New(groups *asg.Manager, store *templates.Store, keeper *caps.Keeper, finde
 }
 
 // BeginLoop answers Refresh. After an error the autoscaler skips the loop.
-func (v *View) BeginLoop(ctx context.Context, caller Connection) error {
+func (v *View) BeginLoop(ctx context.Context, caller *asg.Connection) error {
+	v.groups.TakeCharge(caller)
 	if err := v.groups.Refresh(); err != nil {
 		return err
 	}
@@ -92,7 +90,7 @@ func (v *View) Groups() []Group {
 }
 
 // List answers NodeGroups.
-func (v *View) List(caller Connection) []Group {
+func (v *View) List(caller *asg.Connection) []Group {
 	if l := v.loopOf(caller); l != nil {
 		l.listed.Store(true)
 	}
@@ -122,7 +120,7 @@ func (v *View) GroupOf(node asg.NodeRef) (g Group, found bool) {
 func (v *View) Outdated(g Group) int { return v.outdated.Report(g.Group.Name).Count(g.NodeGroup) }
 
 // TargetSize answers the RPC of that name, whose calls tell how far the loop has come.
-func (v *View) TargetSize(caller Connection, g Group) int {
+func (v *View) TargetSize(caller *asg.Connection, g Group) int {
 	if state := v.loopOf(caller).group(g.ID); state != nil {
 		state.targetSizeCalls.Add(1)
 	}
@@ -130,7 +128,7 @@ func (v *View) TargetSize(caller Connection, g Group) int {
 }
 
 // Template is the group's next node, as a v1.Node in protobuf form.
-func (v *View) Template(caller Connection, g Group) ([]byte, error) {
+func (v *View) Template(caller *asg.Connection, g Group) ([]byte, error) {
 	if state := v.loopOf(caller).group(g.ID); state != nil {
 		state.templateAsked.Store(true)
 	}

@@ -140,7 +140,7 @@ func (h *history) setUp() {
 func (h *history) runLoops(ctx context.Context) {
 	for ; ctx.Err() == nil; time.Sleep(10 * time.Second) {
 		if r := h.active.Load(); r != nil {
-			r.NoteCall(r.connection.Load())
+			r.TakeCharge(r.connection.Load())
 			_ = r.Refresh() // It fails only after five minutes without a poll.
 		}
 	}

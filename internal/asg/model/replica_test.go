@@ -21,7 +21,7 @@ type replica struct {
 	*asg.Manager
 	name string
 	// connection changes each time that the autoscaler comes to this replica.
-	connection atomic.Int64
+	connection atomic.Pointer[asg.Connection]
 	// cutOffUntil is the Unix time until which the replica's reads of the group fail.
 	cutOffUntil atomic.Int64
 	// life ends with the process, and with it the RPCs that it is serving.
@@ -68,7 +68,8 @@ func (h *history) start(name string) *replica {
 }
 
 func (h *history) activate(r *replica) {
-	r.NoteCall(r.connection.Add(1))
+	r.connection.Store(&asg.Connection{})
+	r.TakeCharge(r.connection.Load())
 	h.active.Store(r)
 }
 

@@ -122,7 +122,7 @@ func (h *history) resizeFromOutside(delta int) {
 func (h *history) rpc(what string, call func(context.Context, writer) error) <-chan error {
 	r, outcome := h.active.Load(), make(chan error, 1)
 	h.note("%s at %s", what, r.name)
-	r.NoteCall(r.connection.Load())
+	r.NoteWrite(r.connection.Load())
 	h.rpcs.Go(func() {
 		ctx, cancel := context.WithTimeout(r.life, 5*time.Second)
 		defer cancel()
