@@ -3,6 +3,7 @@ package awsapi
 import (
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 	"unique"
 
@@ -40,6 +41,8 @@ type Group struct {
 
 	// FirstZone is the zone that AWS lists first.
 	FirstZone string
+	// ClockSkew is how far AWS's clock was ahead of ours at this read, to within a second.
+	ClockSkew time.Duration
 
 	// FileTags are what the file named TagsFile adds to Tags. See EffectiveTags.
 	FileTags map[string]string
@@ -82,6 +85,8 @@ type Instance struct {
 	// State is the lifecycle state, such as "InService" or "Pending:Wait".
 	State     string
 	Protected bool
+	// Unhealthy instances are ended and replaced as soon as AWS may.
+	Unhealthy bool
 	// Weight is 0 where the group has no weights.
 	Weight int
 	// Template or LaunchConfiguration is what it was launched from. An attached instance has neither.
@@ -172,6 +177,7 @@ func toInstance(in *types.Instance) Instance {
 		Type:                intern(aws.ToString(in.InstanceType)),
 		State:               intern(string(in.LifecycleState)),
 		Protected:           aws.ToBool(in.ProtectedFromScaleIn),
+		Unhealthy:           strings.EqualFold(aws.ToString(in.HealthStatus), "Unhealthy"),
 		Weight:              toWeight(in.WeightedCapacity),
 		Template:            toTemplateRef(in.LaunchTemplate),
 		LaunchConfiguration: intern(aws.ToString(in.LaunchConfigurationName)),

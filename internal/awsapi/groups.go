@@ -62,7 +62,9 @@ func (c *Client) describeGroups(ctx context.Context, api *autoscaling.Client, in
 		// The SDK reads a reply with no body as a last page with no list.
 		unfinished = aws.ToString(page.NextToken) != "" || page.AutoScalingGroups == nil
 		for i := range page.AutoScalingGroups {
-			groups = append(groups, c.withFileTags(toGroup(&page.AutoScalingGroups[i])))
+			group := toGroup(&page.AutoScalingGroups[i])
+			group.ClockSkew = clockSkew(page.ResultMetadata)
+			groups = append(groups, c.withFileTags(group))
 		}
 	})
 	if err == nil && unfinished {

@@ -37,7 +37,9 @@ func (a API) describeGroups(ctx context.Context, matches func(*awsapi.Group) boo
 				next = page[pageSize-1].Name
 				break
 			}
-			page = append(page, s.groups[name].asOf(moment))
+			read := *s.groups[name].asOf(moment)
+			read.ClockSkew = s.settings.ClockSkew
+			page = append(page, &read)
 		}
 		return nil
 	})
@@ -179,7 +181,11 @@ func (a API) SetDesired(ctx context.Context, name string, desired int) error {
 		if desired > g.Desired && len(g.untriedZones()) == 0 && !a.sim.settings.RaiseKeepsRetryDelay {
 			g.decidesAt = time.Time{}
 		}
+		lowers := desired < g.Desired
 		g.Desired = desired
+		if lowers && !a.sim.settings.CountsUnwantedLaunches {
+			g.forgetUnwantedLaunches()
+		}
 		return nil
 	})
 }

@@ -59,6 +59,9 @@ type group struct {
 	Group
 	activities []*awsapi.Activity
 	inFlight   map[string]int // Attempts by zone.
+	// forgotten counts those that AWS no longer expects. They land all the same.
+	forgotten   int
+	rebalancing rebalancing
 	// decidesAt is when AWS next launches what is missing, or zero if it has no
 	// such plan. failedZones have failed since it last tried them all.
 	decidesAt   time.Time
@@ -161,12 +164,18 @@ func (s *Sim) Unfilled(name string) int {
 	return s.groups[name].unfilled()
 }
 
-// Reclaim ends an instance as a Spot interruption does; AWS then replaces it.
+// Reclaim kills an instance, as a Spot interruption or a failed health check does, and
+// AWS replaces it. While Terminate is suspended it stays listed, as unhealthy.
 func (s *Sim) Reclaim(name, id string) {
 	defer s.enter()()
-	s.remember(s.groups[name])
-	s.terminate(s.groups[name], id)
-	s.react(s.groups[name])
+	g := s.groups[name]
+	s.remember(g)
+	if instance := g.instance(id); instance != nil && instance.State == "InService" && g.Suspends(awsapi.ProcessTerminate) {
+		instance.Unhealthy = true
+	} else {
+		s.terminate(g, id)
+	}
+	s.react(g)
 }
 
 // Record adds an entry to a group's scaling history.
@@ -262,8 +271,20 @@ func (g *group) capacity() (units int) {
 	return units
 }
 
+// wanted is the capacity that AWS aims for at present.
+func (g *group) wanted() int { return g.Desired + g.Surge + g.rebalancing.owed*g.weight() }
+
+// forgetUnwantedLaunches stops counting the launches in flight that capacity has no room for.
+func (g *group) forgetUnwantedLaunches() {
+	attempts := 0
+	for _, count := range g.inFlight {
+		attempts += count
+	}
+	g.forgotten = min(attempts, g.forgotten+max(0, -g.unfilled())/g.weight())
+}
+
 func (g *group) unfilled() int {
-	missing := g.Desired + g.Surge - g.capacity()
+	missing := g.wanted() - g.capacity() + g.forgotten*g.weight()
 	for _, attempts := range g.inFlight {
 		missing -= attempts * g.weight()
 	}

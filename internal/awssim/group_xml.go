@@ -93,7 +93,11 @@ func toGroupXML(g *awsapi.Group) groupXML {
 	}
 	template := toTemplateRefXML(g.Template)
 	for _, in := range g.Instances {
-		out.Instances = append(out.Instances, instanceXML{in.ID, in.Type, in.Zone, in.State, "Healthy", in.Protected, in.Weight, toTemplateRefXML(in.Template), in.LaunchConfiguration})
+		health := "Healthy"
+		if in.Unhealthy {
+			health = "Unhealthy"
+		}
+		out.Instances = append(out.Instances, instanceXML{in.ID, in.Type, in.Zone, in.State, health, in.Protected, in.Weight, toTemplateRefXML(in.Template), in.LaunchConfiguration})
 	}
 	for _, key := range slices.Sorted(maps.Keys(g.Tags)) {
 		out.Tags = append(out.Tags, tagXML{key, g.Tags[key]})

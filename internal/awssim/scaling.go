@@ -12,6 +12,8 @@ import (
 // keptActivities bounds a group's history, for long runs.
 const keptActivities = 2000
 
+const missingCapacity = "an instance was started in response to a difference between desired and actual capacity."
+
 // react is Auto Scaling's control loop: it follows every change to a group.
 func (s *Sim) react(g *group) {
 	if !g.Suspends(awsapi.ProcessTerminate) {
@@ -19,6 +21,11 @@ func (s *Sim) react(g *group) {
 			s.terminate(g, id)
 		}
 		g.waitingToEnd = nil
+		for _, instance := range g.Instances {
+			if instance.Unhealthy {
+				s.terminate(g, instance.ID)
+			}
+		}
 	}
 	s.remember(g)
 	if g.Deleting {
@@ -32,6 +39,7 @@ func (s *Sim) react(g *group) {
 	if g.unfilled() > 0 && g.decidesAt.IsZero() && !g.Suspends(awsapi.ProcessLaunch) {
 		s.decideAfter(g, pace.Decision)
 	}
+	s.planRebalancing(g)
 }
 
 // decideAfter replaces any decision that was planned.
@@ -69,14 +77,19 @@ func (s *Sim) launchMissing(g *group) {
 // land ends an attempt. Only now does AWS write its activity.
 func (s *Sim) land(g *group, zone string) {
 	g.inFlight[zone]--
+	g.forgotten = max(0, g.forgotten-1)
 	if !g.lacksCapacity(zone) {
-		s.launch(g, zone)
-		if len(g.failedZones) > 0 && g.Desired+g.Surge <= g.capacity() {
+		if g.Surge > 0 && g.capacity() >= g.Desired {
+			s.launchBecause(g, zone, "an instance was launched in response to an instance refresh.")
+		} else {
+			s.launch(g, zone)
+		}
+		if len(g.failedZones) > 0 && g.wanted() <= g.capacity() {
 			g.failedZones = nil
 		}
 		return
 	}
-	activity := s.recordLaunch(g, zone)
+	activity := s.recordLaunch(g, zone, missingCapacity)
 	activity.Status, activity.Message, activity.End = "Failed", g.FailWith, s.now
 	activity.Description = launching + ".  Status Reason: " + g.FailWith
 	s.retryElsewhere(g, zone)
@@ -96,11 +109,10 @@ func (g *group) untriedZones() []string {
 	return slices.DeleteFunc(slices.Clone(g.Zones), func(zone string) bool { return slices.Contains(g.failedZones, zone) })
 }
 
-func (s *Sim) recordLaunch(g *group, zone string) *awsapi.Activity {
+func (s *Sim) recordLaunch(g *group, zone, cause string) *awsapi.Activity {
 	activity := &awsapi.Activity{
 		ID: s.newID("activity"), Description: launching, Start: s.now, Zone: zone,
-		Cause: "At " + s.now.Add(s.settings.ClockSkew-g.Timing.orRecorded().Launch).UTC().Format(time.RFC3339) +
-			" an instance was started in response to a difference between desired and actual capacity.",
+		Cause: "At " + s.now.Add(s.settings.ClockSkew-g.Timing.orRecorded().Launch).UTC().Format(time.RFC3339) + " " + cause,
 	}
 	g.activities = append(g.activities[max(0, len(g.activities)-keptActivities):], activity)
 	return activity
@@ -125,8 +137,12 @@ func emptiest(zones []string, load map[string]int) string {
 }
 
 func (s *Sim) launch(g *group, zone string) awsapi.Instance {
+	return s.launchBecause(g, zone, missingCapacity)
+}
+
+func (s *Sim) launchBecause(g *group, zone, cause string) awsapi.Instance {
 	g.Stock = max(0, g.Stock-1)
-	instance, activity := s.newInstance(g, zone), s.recordLaunch(g, zone)
+	instance, activity := s.newInstance(g, zone), s.recordLaunch(g, zone, cause)
 	activity.Description, activity.Status = launching+": "+instance.ID, "PreInService"
 	switch reason := g.DieWith; {
 	case reason != "":
@@ -155,13 +171,13 @@ func (s *Sim) putInService(g *group, id string) {
 	}
 }
 
-func (g *group) hasSurplus() bool { return g.capacity()-g.Desired-g.Surge >= g.weight() }
+func (g *group) hasSurplus() bool { return g.capacity()-g.wanted() >= g.weight() }
 
 // nextVictim is the oldest unprotected instance: the worst choice for users. A
 // suspension of Terminate spares only those in service.
 func (g *group) nextVictim() *awsapi.Instance {
 	suspended, waiting := g.Suspends(awsapi.ProcessTerminate), len(g.waitingToEnd)*g.weight()
-	if g.capacity()-waiting-g.Desired-g.Surge < g.weight() {
+	if g.capacity()-waiting-g.wanted() < g.weight() {
 		return nil
 	}
 	for i, instance := range g.Instances {

@@ -30,7 +30,8 @@ type Sim struct {
 	serial   int
 	groups   map[string]*group
 	launches map[string]*launchRecord
-	victims  []Victim
+	// AWS ended victims as surplus, and rebalanced to even out zones.
+	victims, rebalanced []Victim
 	inventory
 
 	settings Settings
@@ -50,7 +51,7 @@ type Settings struct {
 	// ReadLag says how far in the past a read of groups or activities looks, up
 	// to MaxReadLag.
 	ReadLag func() time.Duration
-	// ClockSkew is how far AWS's clock is ahead of ours, in replies over HTTP.
+	// ClockSkew is how far AWS's clock is ahead of ours.
 	ClockSkew time.Duration
 	// CreatedTiming is the pace of groups that are created over HTTP.
 	CreatedTiming Timing
@@ -72,6 +73,9 @@ type Settings struct {
 	LaunchLacks        string
 	// WhileSuspended is what termination by id does while Terminate is suspended.
 	WhileSuspended SuspendedTermination
+	// CountsUnwantedLaunches lets a launch that was in flight when desired capacity fell
+	// serve a later increase. Without it, AWS launches again and both land.
+	CountsUnwantedLaunches bool
 	// RaiseKeepsRetryDelay stops a higher desired capacity from cutting short the
 	// pause after a failed launch.
 	RaiseKeepsRetryDelay bool

@@ -23,6 +23,9 @@ type Timing struct {
 	Boot, Shutdown time.Duration
 	// ScaleIn passes before AWS itself ends surplus instances.
 	ScaleIn time.Duration
+	// Rebalance passes before each launch that evens out zones. No record shows it, so
+	// its minute is a guess.
+	Rebalance time.Duration
 }
 
 // doomedFor is how long an instance that dies while pending is listed.
@@ -38,6 +41,6 @@ func (t Timing) orRecorded() Timing {
 		Decision: cmp.Or(t.Decision, 5*time.Second), Launch: cmp.Or(t.Launch, 3*time.Second),
 		NextZone: cmp.Or(t.NextZone, 9*time.Second), Retry: cmp.Or(t.Retry, time.Minute),
 		Boot: cmp.Or(t.Boot, 6*time.Second), Shutdown: cmp.Or(t.Shutdown, 10*time.Second),
-		ScaleIn: cmp.Or(t.ScaleIn, 3*time.Second),
+		ScaleIn: cmp.Or(t.ScaleIn, 3*time.Second), Rebalance: cmp.Or(t.Rebalance, time.Minute),
 	}
 }

@@ -224,6 +224,7 @@ func TestSynchronousLaunchesAvoidAShiftedZone(t *testing.T) {
 				a := newAccount()
 				a.shift()
 				a.Desired, a.Zones, a.Tags = 0, simtest.Zones(), tags{nodegroup.SynchronousLaunchTag: "true", zeroOrMaxTag: zeroOrMax}
+				a.Suspended = []string{awsapi.ProcessAZRebalance}
 				a.start(w)
 				grow := func(delta int32, want map[string]int) {
 					w.OK(w.Increase("g", delta))

@@ -99,7 +99,7 @@ func (h *history) setUp() {
 		Latency: h.oneOf(20*time.Millisecond, 100*time.Millisecond, 400*time.Millisecond), Intercept: h.intercept,
 		ClockSkew: h.oneOf(0, 5*time.Second, -5*time.Second, 24*time.Hour, -24*time.Hour), NoBatchTerminate: r.IntN(4) == 0,
 		LaunchRaises: awssim.LaunchEffect(r.IntN(3)), LaunchIgnoresMax: r.IntN(2) == 0, LaunchAnswersEarly: r.IntN(4) == 0,
-		WhileSuspended: awssim.SuspendedTermination(r.IntN(3)), RaiseKeepsRetryDelay: r.IntN(2) == 0,
+		WhileSuspended: awssim.SuspendedTermination(r.IntN(3)), RaiseKeepsRetryDelay: r.IntN(2) == 0, CountsUnwantedLaunches: true,
 		ReadLag: func() time.Duration {
 			if steady {
 				return longestLag
