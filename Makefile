@@ -34,7 +34,7 @@ interop:
 # These two work in a real AWS account. See docs/acceptance.md.
 test-aws: build acceptance
 	@exec bin/acceptance -account="$$ACCOUNT" -region="$$REGION" -subnets="$$SUBNETS" -role="$$ROLE" \
-		-type="$$INSTANCE_TYPE" -image="$$AMI" -only="$$ONLY"
+		-type="$$INSTANCE_TYPE" -image="$$AMI" -profile="$$INSTANCE_PROFILE" -only="$$ONLY"
 
 clean-aws: acceptance
 	@exec bin/acceptance -clean -account="$$ACCOUNT" -region="$$REGION" -run="$$RUN"

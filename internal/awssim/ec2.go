@@ -22,14 +22,16 @@ type inventory struct {
 	prices         map[string]Price
 	nodegroups     map[[2]string]awsapi.Nodegroup
 	capacity
-	// sessions holds the policy of each assumed role, by access key.
-	sessions map[string][]statement
+	// sessions holds the policy of each limited caller, by access key.
+	sessions map[string]policy
+	denials  []string
 }
 
 type launchTemplate struct {
-	versions       []awsapi.LaunchTemplate
-	defaultVersion int
-	tags           map[string]string
+	versions        []awsapi.LaunchTemplate
+	defaultVersion  int
+	tags            map[string]string
+	instanceProfile string
 }
 
 func newInventory() inventory {
@@ -37,7 +39,7 @@ func newInventory() inventory {
 		templateIndex: map[string]*launchTemplate{}, configurations: map[string]awsapi.LaunchTemplate{},
 		instanceTypes: map[string]awsapi.InstanceType{}, images: map[string]awsapi.Image{},
 		parameters: map[string]string{}, nodegroups: map[[2]string]awsapi.Nodegroup{}, prices: stockPrices(),
-		capacity: newCapacity(), sessions: map[string][]statement{},
+		capacity: newCapacity(), sessions: map[string]policy{},
 	}
 	for _, instanceType := range stockInstanceTypes() {
 		stock.instanceTypes[instanceType.Name] = instanceType

@@ -8,9 +8,9 @@ import (
 // The simulated account, and the role that every caller has.
 const (
 	Account = "123456789012"
-	Role    = "arn:aws:iam::" + Account + ":role/simulated"
+	Role    = "arn:aws:iam::" + Account + ":role/asg-provider-acceptance"
 
-	caller = "arn:aws:sts::" + Account + ":assumed-role/simulated/session"
+	caller = "arn:aws:sts::" + Account + ":assumed-role/asg-provider-acceptance/session"
 )
 
 // identityOperations are those of STS and IAM, which speak as Auto Scaling does.

@@ -39,12 +39,16 @@ func (s *Sim) describeOrigins(f form) (any, error) {
 		ID       string    `xml:"instancesSet>item>instanceId"`
 		ImageID  string    `xml:"instancesSet>item>imageId"`
 		Launched time.Time `xml:"instancesSet>item>launchTime"`
+		Type     string    `xml:"instancesSet>item>instanceType"`
+		Cores    int       `xml:"instancesSet>item>cpuOptions>coreCount"`
+		Threads  int       `xml:"instancesSet>item>cpuOptions>threadsPerCore"`
 	}
 	all := map[string]instance{}
 	for _, g := range s.groups {
 		for _, in := range g.Instances {
 			origin := g.origins[in.ID]
-			all[in.ID] = instance{in.ID, origin.ImageID, origin.Launched.Add(s.settings.ClockSkew).UTC()}
+			machine := s.instanceTypes[in.Type]
+			all[in.ID] = instance{in.ID, origin.ImageID, origin.Launched.Add(s.settings.ClockSkew).UTC(), in.Type, machine.Cores, machine.VCPUs / max(1, machine.Cores)}
 		}
 	}
 	var reply struct {

@@ -9,13 +9,14 @@ import (
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 )
 
-// The operations here create and delete groups and launch templates. The
+// The operations here create, delete and sabotage groups and launch templates. The
 // provider uses none of them; the acceptance suite does.
 
 func (s *Sim) groupProvisioning() map[string]queryOperation {
 	return map[string]queryOperation{
 		"CreateAutoScalingGroup": s.operation("autoscaling:CreateAutoScalingGroup", s.createGroup),
 		"DeleteAutoScalingGroup": s.operation("autoscaling:DeleteAutoScalingGroup", s.deleteGroup),
+		"SetInstanceHealth":      s.operation("autoscaling:SetInstanceHealth", s.setHealth),
 	}
 }
 
@@ -99,6 +100,17 @@ func (s *Sim) deleteGroup(f form) (any, error) {
 	return nil, nil
 }
 
+func (s *Sim) setHealth(f form) (any, error) {
+	g := s.groupOf(f.Get("InstanceId"))
+	if g == nil {
+		return nil, invalid("Instance Id not found - No managed instance found for instance ID: %s", f.Get("InstanceId"))
+	}
+	s.remember(g)
+	g.instance(f.Get("InstanceId")).Unhealthy = f.Get("HealthStatus") == "Unhealthy"
+	s.react(g)
+	return nil, nil
+}
+
 // overlay applies the request's launch template data to a version.
 func (f form) overlay(version awsapi.LaunchTemplate) awsapi.LaunchTemplate {
 	const prefix = "LaunchTemplateData."
@@ -126,6 +138,7 @@ func (s *Sim) createTemplate(f form) (any, error) {
 	}
 	ref := s.addLaunchTemplate(name, f.overlay(awsapi.LaunchTemplate{}))
 	s.templateIndex[name].tags = f.tags("TagSpecification.1.Tag")
+	s.templateIndex[name].instanceProfile = f.Get("LaunchTemplateData.IamInstanceProfile.Name")
 	return struct {
 		Template templateXML `xml:"launchTemplate"`
 	}{templateXML{ref.ID, name}}, nil

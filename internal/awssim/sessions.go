@@ -1,11 +1,9 @@
 package awssim
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -14,34 +12,33 @@ import (
 // maxSessionPolicy is the most characters that STS accepts in a session policy.
 const maxSessionPolicy = 2048
 
-// statement is an Allow in a session's policy. Its resources are not compared.
-type statement struct {
-	Action    []string
-	Condition map[string]map[string]conditionValues
+// LimitCaller gives the credentials of Server.Config and Server.Environ an IAM policy.
+func (s *Sim) LimitCaller(text []byte) error {
+	defer s.enter()()
+	var limit policy
+	err := json.Unmarshal(text, &limit)
+	s.sessions["simulated"] = limit
+	return err
 }
 
-// conditionValues is written as one string or as a list.
-type conditionValues []string
-
-func (v *conditionValues) UnmarshalJSON(text []byte) error {
-	if text[0] != '[' {
-		text = slices.Concat([]byte("["), text, []byte("]"))
-	}
-	return json.Unmarshal(text, (*[]string)(v))
+// Denials lists the actions that a policy has refused so far.
+func (s *Sim) Denials() []string {
+	defer s.enter()()
+	return slices.Compact(slices.Sorted(slices.Values(s.denials)))
 }
 
 func (s *Sim) assumeRole(f form) (any, error) {
-	var policy struct{ Statement []statement }
+	var limit policy
 	switch text := f.Get("Policy"); {
 	case f.Get("RoleArn") != Role:
 		return nil, &Error{http.StatusForbidden, "AccessDenied", "User: " + caller + " is not authorized to perform: sts:AssumeRole on resource: " + f.Get("RoleArn")}
 	case len(text) > maxSessionPolicy:
 		return nil, invalid("Value at 'policy' must have length less than or equal to %d", maxSessionPolicy)
-	case json.Unmarshal([]byte(text), &policy) != nil:
-		return nil, &Error{http.StatusBadRequest, "MalformedPolicyDocument", "The simulator needs a session policy, with lists of actions."}
+	case json.Unmarshal([]byte(text), &limit) != nil:
+		return nil, &Error{http.StatusBadRequest, "MalformedPolicyDocument", "The simulator needs a session policy."}
 	}
 	key := s.newID("ASIA")
-	s.sessions[key] = policy.Statement
+	s.sessions[key] = limit
 	type credentials struct {
 		ID                                        string `xml:"AccessKeyId"`
 		SecretAccessKey, SessionToken, Expiration string
@@ -59,42 +56,24 @@ func withRequest(next http.Handler) http.Handler {
 	})
 }
 
-// sessionDenies applies the policy of the session that signed the call, if any.
-func (s *Sim) sessionDenies(ctx context.Context, action string) bool {
+// lacks names an action that the call needs and its signer's policy, if any, does not allow.
+func (s *Sim) lacks(ctx context.Context, action string) string {
 	r, overHTTP := ctx.Value(requestKey{}).(*http.Request)
 	if !overHTTP {
-		return false
+		return ""
 	}
 	_, credential, _ := strings.Cut(r.Header.Get("Authorization"), "Credential=")
 	key, _, _ := strings.Cut(credential, "/")
 	defer s.enter()()
-	policy, limited := s.sessions[key]
-	return limited && !slices.ContainsFunc(policy, func(allow statement) bool {
-		return slices.Contains(allow.Action, action) && s.meets(allow.Condition, form{r.PostForm})
-	})
-}
-
-// meets knows the conditions of the shipped policies. Any other is never met.
-func (s *Sim) meets(conditions map[string]map[string]conditionValues, f form) bool {
-	g := cmp.Or(s.groups[cmp.Or(f.Get(groupName), f.Get("Tags.member.1.ResourceId"))], s.groupOf(f.Get("InstanceId")), &group{})
-	for operator, tests := range conditions {
-		for key, values := range tests {
-			var met bool
-			if tag, isTag := strings.CutPrefix(key, "aws:ResourceTag/"); isTag && operator == "Null" {
-				_, present := g.Tags[tag]
-				met = present == slices.Contains(values, "false")
-			} else if key == "aws:TagKeys" && (operator == "ForAllValues:StringLike" || operator == "ForAllValues:StringEquals") {
-				met = !slices.ContainsFunc(f.list("Tags.member", ".Key"), func(named string) bool {
-					return !slices.ContainsFunc(values, func(pattern string) bool {
-						matched, _ := path.Match(pattern, named)
-						return matched
-					})
-				})
-			}
-			if !met {
-				return false
-			}
+	limit, limited := s.sessions[key]
+	if !limited {
+		return ""
+	}
+	for _, needed := range s.accesses(action, form{r.PostForm}) {
+		if !limit.allows(needed) {
+			s.denials = append(s.denials, needed.action)
+			return needed.action
 		}
 	}
-	return true
+	return ""
 }

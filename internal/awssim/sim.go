@@ -71,6 +71,9 @@ type Settings struct {
 	// token alone. LaunchLacks is an IAM action that it reports as denied.
 	LaunchAnswersEarly bool
 	LaunchLacks        string
+	// LaunchNeedsPassRole asks a caller that has a policy for iam:PassRole, if the
+	// launch template has an instance profile.
+	LaunchNeedsPassRole bool
 	// WhileSuspended is what termination by id does while Terminate is suspended.
 	WhileSuspended SuspendedTermination
 	// CountsUnwantedLaunches lets a launch that was in flight when desired capacity fell
@@ -185,8 +188,12 @@ func (s *Sim) call(ctx context.Context, action string, apply func() error) error
 	// A request on its way arrives even if its sender gives up.
 	time.Sleep(settings.Latency / 2)
 	var fault Fault
-	if settings.Allowed != nil && !slices.Contains(settings.Allowed, action) || s.sessionDenies(ctx, action) {
-		fault.Before = &Error{http.StatusForbidden, "AccessDenied", "The role is not authorized to perform: " + action}
+	lacking := s.lacks(ctx, action)
+	if settings.Allowed != nil && !slices.Contains(settings.Allowed, action) {
+		lacking = action
+	}
+	if lacking != "" {
+		fault.Before = &Error{http.StatusForbidden, "AccessDenied", "The role is not authorized to perform: " + lacking}
 	} else if settings.Intercept != nil {
 		fault = settings.Intercept(action)
 	}

@@ -46,16 +46,21 @@ type account struct {
 	scaling *autoscaling.Client
 	ec2     *ec2.Client
 	sts     *sts.Client
+	config  aws.Config
+}
+
+func newClient(cfg aws.Config) *awsapi.Client {
+	return awsapi.New(cfg, zap.NewNop(), prometheus.NewRegistry())
 }
 
 // openAccount refuses credentials that belong to any account but the one named.
 func openAccount(ctx context.Context, cfg aws.Config, id string) (*account, error) {
-	client := awsapi.New(cfg, zap.NewNop(), prometheus.NewRegistry())
+	original := cfg
 	// Removal must outlast throttling, which would drain the SDK's retry quota.
 	cfg.Retryer = func() aws.Retryer {
 		return retry.NewStandard(func(o *retry.StandardOptions) { o.MaxAttempts, o.RateLimiter = 6, ratelimit.None })
 	}
-	a := &account{client, autoscaling.NewFromConfig(cfg), ec2.NewFromConfig(cfg), sts.NewFromConfig(cfg)}
+	a := &account{newClient(original), autoscaling.NewFromConfig(cfg), ec2.NewFromConfig(cfg), sts.NewFromConfig(cfg), original}
 	caller, err := a.sts.GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
 	if err != nil {
 		return nil, fmt.Errorf("cannot tell whose credentials these are: %s", awsapi.Describe(err))
@@ -87,13 +92,17 @@ func (a *account) newestImage(ctx context.Context) (string, error) {
 
 // create makes an empty group and its launch template, both with the given name.
 // The group lacks the tags by which a cluster's autoscaler would find it.
-func (s *suite) create(ctx context.Context, name string, maximum int) error {
+func (s *suite) create(ctx context.Context, name string, maximum int, instanceProfile string) error {
+	var profile *ec2types.LaunchTemplateIamInstanceProfileSpecificationRequest
+	if instanceProfile != "" {
+		profile = &ec2types.LaunchTemplateIamInstanceProfileSpecificationRequest{Name: &instanceProfile}
+	}
 	tags := []ec2types.Tag{{Key: new(prefix), Value: &s.name}}
 	_, err := s.ec2.CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{
 		LaunchTemplateName: &name,
 		TagSpecifications:  []ec2types.TagSpecification{{ResourceType: ec2types.ResourceTypeLaunchTemplate, Tags: tags}},
 		LaunchTemplateData: &ec2types.RequestLaunchTemplateData{
-			ImageId: &s.image, InstanceType: ec2types.InstanceType(s.instanceType),
+			ImageId: &s.image, InstanceType: ec2types.InstanceType(s.instanceType), IamInstanceProfile: profile,
 			UserData: new(base64.StdEncoding.EncodeToString([]byte(userData))),
 			// Neither CPU credits nor a public address may add to the stated cost.
 			CreditSpecification: &ec2types.CreditSpecificationRequest{CpuCredits: new("standard")},

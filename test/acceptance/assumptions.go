@@ -21,7 +21,12 @@ const (
 	// decisionTime is longer than AWS is known to take to act on a new desired capacity.
 	decisionTime = 30 * time.Second
 
+	// healthTime is several times as long as AWS takes to act on an unhealthy instance.
+	healthTime = 2 * time.Minute
+
 	staleWrites = 8
+
+	passRoleName = "pass-role"
 )
 
 // staleReads counts desired capacity up, in a group that cannot launch. A read
@@ -126,12 +131,36 @@ func suspension(t *trial) {
 		t.note(either, "it waited")
 	}
 
-	repeat := t.refusal(end())
+	repeat := t.refusalOfGone(end())
 	t.must(t.Resume(t.ctx, t.group, awsapi.ProcessTerminate))
 	t.until("the instance to leave service", leaving)
 	desired := t.fresh().Desired
 	t.expect(desired < 2, "a termination lowers desired capacity at least once, and a repeat may lower it again", decrementOnce,
 		"desired capacity went from 2 to %d; the repeat was %s", desired, answer(repeat))
+}
+
+// unhealthyInstance finds what a fence costs when an instance fails under it.
+func unhealthyInstance(t *trial) {
+	id := t.fill(1)[0]
+	t.must(t.Suspend(t.ctx, t.group, awsapi.ProcessTerminate))
+	t.untilGroup("Terminate to be suspended", func(g *awsapi.Group) bool { return g.Suspends(awsapi.ProcessTerminate) })
+	_, err := t.scaling.SetInstanceHealth(t.ctx, &autoscaling.SetInstanceHealthInput{InstanceId: &id, HealthStatus: new("Unhealthy"), ShouldRespectGracePeriod: new(false)})
+	t.must(err)
+	replaced := func(g *awsapi.Group) bool {
+		return g != nil && slices.ContainsFunc(g.Instances, func(in awsapi.Instance) bool { return in.ID != id })
+	}
+	early := t.within(healthTime, func() bool { return replaced(t.read()) })
+	t.note("an unhealthy instance may or may not be replaced while Terminate is suspended",
+		"within %s a replacement was launched: %t; the unhealthy instance is %s", seconds(healthTime), early, stateOf(t.fresh(), id))
+
+	t.must(t.Resume(t.ctx, t.group, awsapi.ProcessTerminate))
+	resumed := time.Now()
+	done := t.within(patience, func() bool {
+		group := t.read()
+		return replaced(group) && stateOf(group, id) != "InService"
+	})
+	t.expect(done, "an instance that failed during a suspension is replaced after it", healsAfterFence,
+		"%s after resuming, the unhealthy instance is %s", seconds(time.Since(resumed)), stateOf(t.fresh(), id))
 }
 
 // refusal is AWS's reason for turning a call down, or "". Any other failure,
@@ -142,6 +171,15 @@ func (t *trial) refusal(err error) string {
 	}
 	t.must(err)
 	return ""
+}
+
+// refusalOfGone is for a call that may name an instance that is in no group. A policy
+// that is scoped to groups may then deny it.
+func (t *trial) refusalOfGone(err error) string {
+	if awsapi.KindOf(err) == awsapi.Denied {
+		return awsapi.Describe(err)
+	}
+	return t.refusal(err)
 }
 
 func answer(refusal string) string {
@@ -189,7 +227,7 @@ func batchTermination(t *trial) {
 		return state == "gone" || strings.HasPrefix(state, "Terminat")
 	}
 
-	refusal := t.refusal(t.Terminate(t.ctx, t.group, []string{ids[0], staleID}, true))
+	refusal := t.refusalOfGone(t.Terminate(t.ctx, t.group, []string{ids[0], staleID}, true))
 	group = t.fresh()
 	t.expect(refusal == "" || group.Desired == 2 && !ending(ids[0]), "a batch that is refused for a stale id ends nothing", decrementOnce,
 		"it was %s; desired capacity went from 2 to %d, and the other instance is %s", answer(refusal), group.Desired, stateOf(group, ids[0]))
@@ -208,13 +246,13 @@ func batchTermination(t *trial) {
 // launchInstances fills a group whose maximum is 1, and asks again.
 func launchInstances(t *trial) {
 	request := awsapi.LaunchRequest{Group: t.group, Zone: t.fresh().Zones[0], Token: t.name + "-1", Capacity: 1}
-	first, refusal := t.launch(request)
+	first, refusal := t.launch(t.Client, request)
 	if len(first) != 1 {
 		t.abandon("LaunchInstances started %d instances: %s", len(first), refusal)
 	}
 	t.note("LaunchInstances may or may not raise desired capacity", "it went from 0 to %d", t.fresh().Desired)
 
-	again, refusal := t.launch(request)
+	again, refusal := t.launch(t.Client, request)
 	t.expect(slices.Equal(first, again), "the same token gives the same instances, and launches no more", writesAddUp,
 		"the first call gave %v; the second was %s and gave %v", first, answer(refusal), again)
 	if !slices.Equal(first, again) {
@@ -222,16 +260,38 @@ func launchInstances(t *trial) {
 	}
 
 	request.Token = t.name + "-2"
-	more, refusal := t.launch(request)
+	more, refusal := t.launch(t.Client, request)
 	t.note("at the maximum, LaunchInstances may be refused or go above it", "it was %s and started %d; desired capacity is %d", answer(refusal), len(more), t.fresh().Desired)
 }
 
+// passRole launches from a template that has an instance profile, as every real node
+// group's does, with the server's policy, which has no iam:PassRole.
+func passRole(t *trial) {
+	const assumed = "LaunchInstances needs no iam:PassRole for the launch template's instance profile"
+	request := awsapi.LaunchRequest{Group: t.group, Zone: t.fresh().Zones[0], Token: t.name + "-limited", Capacity: 1}
+	ids, refusal := t.launch(t.session, request)
+	if len(ids) > 0 {
+		t.expect(true, assumed, launchesAtOnce, "it started an instance under %s", t.policy)
+		return
+	}
+	// AWS may encode its reason, so see whether the permission is all that differs.
+	request.Token = t.name + "-own"
+	if ids, again := t.launch(t.Client, request); len(ids) == 0 {
+		t.abandon("the launch failed with your own credentials too: %s", again)
+	}
+	t.expect(false, assumed, launchesAtOnce, "it worked with your credentials, but under %s it was %s", t.policy, answer(refusal))
+}
+
 // launch repeats a request until AWS answers with more than its token.
-func (t *trial) launch(request awsapi.LaunchRequest) (ids []string, refusal string) {
+func (t *trial) launch(client *awsapi.Client, request awsapi.LaunchRequest) (ids []string, refusal string) {
 	t.until("LaunchInstances to answer", func() bool {
-		result, err := t.Launch(t.ctx, request)
+		result, err := client.Launch(t.ctx, request)
 		if awsapi.Code(err) == "IdempotentCallInProgress" {
 			return false
+		}
+		if client == t.session && awsapi.KindOf(err) == awsapi.Denied {
+			refusal = awsapi.Describe(err)
+			return true
 		}
 		for _, instance := range result.Instances {
 			ids = append(ids, instance.ID)

@@ -60,7 +60,7 @@ func TestBinary(t *testing.T) {
 	// These mostly wait, so they run at once however few processors there are.
 	var all sync.WaitGroup
 	for name, test := range map[string]func(*testing.T){
-		"simulator": b.testSimulator, "unfenced": b.testUnfenced, "moto": b.testMoto,
+		"simulator": b.testSimulator(withProfile), "own credentials": b.testSimulator(""), "unfenced": b.testUnfenced, "moto": b.testMoto,
 		"interrupt": b.testSignal(syscall.SIGINT), "kill": b.testSignal(syscall.SIGKILL),
 	} {
 		all.Go(func() { t.Run(name, test) })
@@ -69,18 +69,23 @@ func TestBinary(t *testing.T) {
 }
 
 // testSimulator is the simulator's contract, at AWS's recorded pace.
-func (b binaries) testSimulator(t *testing.T) {
-	w := newWorld()
-	command, output := b.start(t, listen(t, w), where+" -role="+awssim.Role)
-	if err := command.Wait(); err != nil {
-		t.Error(err)
-	}
-	t.Log("\n" + output.String())
-	w.expectUntouched(t, output.String())
-	// Only a repeated termination, which the suite makes on purpose, may cost a node.
-	for _, victim := range w.Victims() {
-		if !strings.HasSuffix(victim.Group, "-suspension") {
-			t.Errorf("AWS chose to end %+v", victim)
+func (b binaries) testSimulator(flags string) func(*testing.T) {
+	return func(t *testing.T) {
+		w := newWorld()
+		command, output := b.start(t, listen(t, w), where+flags)
+		if err := command.Wait(); err != nil {
+			t.Error(err)
+		}
+		t.Log("\n" + output.String())
+		w.expectUntouched(t, output.String())
+		if denied := w.Denials(); len(denied) > 0 {
+			t.Errorf("the policies lack %v", denied)
+		}
+		// Only a repeated termination, which the suite makes on purpose, may cost a node.
+		for _, victim := range w.Victims() {
+			if !strings.HasSuffix(victim.Group, "-suspension") {
+				t.Errorf("AWS chose to end %+v", victim)
+			}
 		}
 	}
 }

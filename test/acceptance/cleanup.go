@@ -55,11 +55,20 @@ func (a *account) groupIsGone(ctx context.Context, name string) error {
 
 func (a *account) deleteTemplate(ctx context.Context, name string) error {
 	_, err := a.ec2.DeleteLaunchTemplate(ctx, &ec2.DeleteLaunchTemplateInput{LaunchTemplateName: &name})
-	if strings.Contains(awsapi.Code(err), "NotFound") {
+	if awsapi.KindOf(err) == awsapi.Denied {
+		// One that does not exist has no tag for the policy to go by.
+		_, lookup := a.LaunchTemplate(ctx, awsapi.TemplateRef{Name: name})
+		if isNotFound(lookup) {
+			return nil
+		}
+	}
+	if isNotFound(err) {
 		return nil
 	}
 	return err
 }
+
+func isNotFound(err error) bool { return strings.Contains(awsapi.Code(err), "NotFound") }
 
 // sweep removes whatever is left of one run, or of every run for "".
 func (a *account) sweep(ctx context.Context, run string, out *printer) error {

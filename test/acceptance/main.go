@@ -26,6 +26,7 @@ type options struct {
 	subnets             []string
 	instanceType, image string
 	role, policy        string
+	profile             string
 	server              string
 	experiments         []experiment
 	clean               bool
@@ -88,6 +89,7 @@ func parseOptions(args []string) (o options, err error) {
 	flags.StringVar(&o.instanceType, "type", "", "t3.nano, the default, or t3.micro")
 	flags.StringVar(&o.image, "image", "", "an x86-64 image `id`; by default, the newest Amazon Linux 2023")
 	flags.StringVar(&o.role, "role", "", "run the server as the role with this `ARN`, limited to -policy")
+	flags.StringVar(&o.profile, "profile", "", "the `name` of an instance profile, for the pass-role experiment")
 	flags.StringVar(&o.policy, "policy", "deploy/iam/full.json", "the server's policy `file`")
 	flags.StringVar(&o.server, "server", "bin/provider-server", "the `path` of the server")
 	flags.StringVar(&only, "only", "", "run only the experiments with these `names`, with commas between")
@@ -111,8 +113,20 @@ func parseOptions(args []string) (o options, err error) {
 	case o.instanceType != "" && !slices.Contains(instanceTypes, o.instanceType):
 		return o, fmt.Errorf("INSTANCE_TYPE must be %s, for which the stated cost holds", strings.Join(instanceTypes, " or "))
 	}
-	o.experiments, err = chooseExperiments(words(only))
-	return o, err
+	// Of an ARN, the name is the last part.
+	o.profile = strings.TrimSpace(o.profile[strings.LastIndex(o.profile, "/")+1:])
+	if o.experiments, err = chooseExperiments(words(only)); err != nil || o.canTryPassRole() {
+		return o, err
+	}
+	if slices.Contains(words(only), passRoleName) || o.profile != "" {
+		return o, errors.New(passRoleName + " needs both ROLE and INSTANCE_PROFILE")
+	}
+	o.experiments = slices.DeleteFunc(o.experiments, func(e experiment) bool { return e.name == passRoleName })
+	return o, nil
+}
+
+func (o options) canTryPassRole() bool {
+	return o.role != "" && o.profile != ""
 }
 
 func words(list string) []string {

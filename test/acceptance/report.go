@@ -23,14 +23,16 @@ const (
 	unfinished outcome = "UNFINISHED"
 )
 
-// The promises in docs/guarantees.md that rest on what is measured.
+// What rests on the measurements. The first four are promises in docs/guarantees.md.
 const (
-	keepsNodes    = "AWS does not choose a running node to end"
-	decrementOnce = "An instance is decremented once"
-	writesAddUp   = "Writes add up"
-	killable      = "The process can be killed at any time"
-	scales        = "Groups grow from zero, and shrink by the nodes that are named"
-	seesFailures  = "A failed launch is reported, with AWS's message"
+	keepsNodes      = "AWS does not choose a running node to end"
+	decrementOnce   = "An instance is decremented once"
+	writesAddUp     = "Writes add up"
+	killable        = "The process can be killed at any time"
+	scales          = "Groups grow from zero, and shrink by the nodes that are named"
+	seesFailures    = "A failed launch is reported, with AWS's message"
+	healsAfterFence = "A fence only delays the replacement of an unhealthy instance"
+	launchesAtOnce  = "The shipped policy allows synchronous launches and split zones"
 )
 
 type result struct {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -142,8 +143,13 @@ func (s *suite) assumeRole(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("cannot assume ROLE: %s", awsapi.Describe(err))
 	}
-	s.serverEnv = append(s.serverEnv, "AWS_ACCESS_KEY_ID="+aws.ToString(out.Credentials.AccessKeyId),
-		"AWS_SECRET_ACCESS_KEY="+aws.ToString(out.Credentials.SecretAccessKey), "AWS_SESSION_TOKEN="+aws.ToString(out.Credentials.SessionToken))
+	key := aws.ToString(out.Credentials.AccessKeyId)
+	secret := aws.ToString(out.Credentials.SecretAccessKey)
+	token := aws.ToString(out.Credentials.SessionToken)
+	s.serverEnv = append(s.serverEnv, "AWS_ACCESS_KEY_ID="+key, "AWS_SECRET_ACCESS_KEY="+secret, "AWS_SESSION_TOKEN="+token)
+	limited := s.config
+	limited.Credentials = credentials.NewStaticCredentialsProvider(key, secret, token)
+	s.session = newClient(limited)
 	return nil
 }
 

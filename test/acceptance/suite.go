@@ -19,8 +19,10 @@ import (
 
 const (
 	maxInstances = 6
-	// runTime ends the experiments, whatever they are waiting for.
-	runTime = 20 * time.Minute
+	// instanceTime bounds the time of all instances together, and so the cost.
+	instanceTime = maxInstances * 20 * time.Minute
+	// longestRun ends before the hour for which ROLE's session lasts.
+	longestRun = 55 * time.Minute
 	// hourlyCeiling, in US dollars, is above the price of either instance type
 	// with a small disk, in any Region.
 	hourlyCeiling = 0.03
@@ -46,6 +48,7 @@ var experiments = []experiment{
 	{"kill", 2, 2, true, killWithFenceUp},
 	{"fence", 2, 2, true, giveUpSlot},
 	{"suspension", 2, 2, false, suspension},
+	{"unhealthy", 2, 2, false, unhealthyInstance},
 	{"from-zero", 1, 1, true, fromZero},
 	{"failed-launch", 1, 1, true, failedLaunch},
 	{"hidden-launch", 2, 2, false, hiddenLaunch},
@@ -53,6 +56,7 @@ var experiments = []experiment{
 	{"batch-termination", 2, 2, false, batchTermination},
 	{"launch-instances", 1, 2, false, launchInstances},
 	{"synchronous-launch", 1, 1, true, synchronousLaunch},
+	{passRoleName, 1, 1, false, passRole},
 }
 
 func chooseExperiments(names []string) (chosen []experiment, err error) {
@@ -77,7 +81,15 @@ type suite struct {
 	name string
 	// serverEnv is added to the environment of each server.
 	serverEnv []string
+	// session is ROLE, limited to the server's policy. It is nil without ROLE.
+	session *awsapi.Client
+	// atOnce is how many instances may run at a time, and quotaNote says why.
+	atOnce    int
+	quotaNote string
 }
+
+// runTime ends the experiments, whatever they are waiting for.
+func (s *suite) runTime() time.Duration { return min(longestRun, instanceTime/time.Duration(s.atOnce)) }
 
 // prepare checks all that it can before anything is created.
 func prepare(ctx context.Context, o options, a *account, out *printer) (s *suite, err error) {
@@ -102,6 +114,9 @@ func prepare(ctx context.Context, o options, a *account, out *printer) (s *suite
 			return nil, err
 		}
 	}
+	if err := s.fitQuota(ctx); err != nil {
+		return nil, err
+	}
 	if s.role != "" {
 		err = s.assumeRole(ctx)
 	}
@@ -113,16 +128,20 @@ func (s *suite) printPlan() {
 	if s.role != "" {
 		identity = "the given role, limited to " + s.policy
 	}
-	longest := runTime + removalTime
+	longest := s.runTime() + removalTime
+	if !s.canTryPassRole() {
+		s.out.printf("Without ROLE and INSTANCE_PROFILE, %s is left out.\n", passRoleName)
+	}
 	s.out.printf(`In %s, this run will create and then remove:
   %d Auto Scaling groups and as many launch templates, named %s-*
   at most %d %s instances at a time, of image %s, with no public address
+%s
 Unless it is killed or cannot remove them, it lasts at most %.0f minutes and costs at most $%.2f.
 The server runs with %s.
 Ctrl-C stops it and removes everything. It starts in %s.
 
-`, s.region, len(s.experiments), s.name, maxInstances, s.instanceType, s.image,
-		longest.Minutes(), maxInstances*longest.Hours()*hourlyCeiling, identity, noticeTime)
+`, s.region, len(s.experiments), s.name, s.atOnce, s.instanceType, s.image, s.quotaNote,
+		longest.Minutes(), float64(s.atOnce)*longest.Hours()*hourlyCeiling, identity, noticeTime)
 }
 
 func (s *suite) run(ctx context.Context) error {
@@ -133,10 +152,10 @@ func (s *suite) run(ctx context.Context) error {
 	started := time.Now()
 	interrupted := context.AfterFunc(ctx, func() { s.out.printf("Interrupted. Removing everything, which can take a few minutes.\n") })
 	defer interrupted()
-	limited, cancel := context.WithTimeout(ctx, runTime)
+	limited, cancel := context.WithTimeout(ctx, s.runTime())
 	defer cancel()
 
-	room := semaphore.NewWeighted(maxInstances)
+	room := semaphore.NewWeighted(int64(s.atOnce))
 	results := make([][]result, len(s.experiments))
 	var tasks sync.WaitGroup
 	for i, e := range s.experiments {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -15,8 +16,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/smithy-go/middleware"
 	"github.com/google/go-cmp/cmp"
-	"github.com/prometheus/client_golang/prometheus"
-	"go.uber.org/zap"
 
 	"github.com/asgprovider/asg-provider/internal/asg/scale"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
@@ -27,11 +26,14 @@ import (
 // The tests here need no server, and so run on a simulated clock.
 
 const (
-	where        = "-account=" + awssim.Account + " -region=us-east-1 -subnets=subnet-a,subnet-b"
-	measurements = where + " -only=stale-reads,suspension,hidden-launch,retry-delay,batch-termination,launch-instances"
+	where         = "-account=" + awssim.Account + " -region=us-east-1 -subnets=subnet-a,subnet-b"
+	measurements  = where + " -only=stale-reads,suspension,hidden-launch,retry-delay,batch-termination,launch-instances,unhealthy"
+	withProfile   = " -policy=../../deploy/iam/full.json -role=" + awssim.Role + " -profile=" + prefix + "-node"
+	standardQuota = "L-1216C47A"
 )
 
 // world is a simulated account in which others have things that must not be touched.
+// The suite has exactly the permissions of its shipped policy.
 type world struct {
 	*awssim.Sim
 	config          aws.Config
@@ -44,6 +46,11 @@ type world struct {
 func newWorld() *world {
 	w := &world{Sim: awssim.New()}
 	w.config = simtest.Config(w.Sim)
+	policy, err := os.ReadFile("../../deploy/iam/acceptance.json")
+	if err = errors.Join(err, w.LimitCaller(policy)); err != nil {
+		panic(err)
+	}
+	w.SetVCPUQuota(standardQuota, 64)
 	w.AddSubnet(awsapi.Subnet{ID: "subnet-a", Zone: "us-east-1a"})
 	w.AddSubnet(awsapi.Subnet{ID: "subnet-b", Zone: "us-east-1b"})
 	w.AddInstanceType(awsapi.InstanceType{Name: "t3.nano", Arch: awsapi.ArchX86, VCPUs: 2, Cores: 1, MemoryMiB: 512, ENIs: 2, IPsPerENI: 2})
@@ -116,9 +123,15 @@ func onCall(action string, do func(w *world, group *awsapi.Group)) func(*world) 
 
 func TestEachReadingOfAWSIsReported(t *testing.T) {
 	for want, change := range map[string]func(*world){
-		"Broken: 0. Unfinished: 0.":           func(*world) {},
-		"by at most 11 s":                     lag(12 * time.Second),
-		"after AWS's decision":                configure(func(s *awssim.Settings) { s.ClockSkew, s.CreatedTiming.Decision = time.Hour, 24*time.Second }),
+		"Broken: 0. Unfinished: 0.": func(*world) {},
+		"by at most 11 s":           lag(12 * time.Second),
+		"after AWS's decision":      configure(func(s *awssim.Settings) { s.ClockSkew, s.CreatedTiming.Decision = time.Hour, 24*time.Second }),
+		"a replacement was launched: false; the unhealthy instance is InService": func(*world) {},
+		"a replacement was launched: true": onCall("autoscaling:SetInstanceHealth", func(w *world, g *awsapi.Group) {
+			if strings.HasSuffix(g.Name, "-unhealthy") {
+				w.Edit(g.Name, func(g *awssim.Group) { g.Surge = 1 })
+			}
+		}),
 		"it worked":                           func(*world) {},
 		"it waited":                           configure(func(s *awssim.Settings) { s.WhileSuspended = awssim.TerminationWaits }),
 		"process is suspended for group":      configure(func(s *awssim.Settings) { s.WhileSuspended = awssim.TerminationRefused }),
@@ -174,19 +187,101 @@ func TestABrokenAssumptionFailsTheRunAndNamesTheGuarantee(t *testing.T) {
 			w.Edit(g.Name, func(g *awssim.Group) { g.Suspended = []string{awsapi.ProcessLaunch} })
 		}), seesFailures},
 		"launch-instances": {forgetTokens, writesAddUp},
+		"pass-role":        {configure(func(s *awssim.Settings) { s.LaunchNeedsPassRole = true }), launchesAtOnce},
+		"unhealthy": {onCall("autoscaling:ResumeProcesses", func(w *world, g *awsapi.Group) {
+			w.Edit(g.Name, func(g *awssim.Group) { g.Suspended = []string{awsapi.ProcessLaunch} })
+		}), healsAfterFence},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				w := newWorld()
 				c.breakIt(w)
-				code, output := w.run(t.Context(), where+" -only="+name)
+				code, output := w.run(t.Context(), where+withProfile+" -only="+name)
 				if code != 1 || !strings.Contains(output, "BROKEN     "+name) || !strings.Contains(output, "at stake: "+c.atStake) {
 					t.Errorf("exit %d:\n%s", code, output)
+				}
+				w.expectUntouched(t, output)
+				if name == "suspension" {
+					expectDocumented(t, output)
+				}
+			})
+		})
+	}
+}
+
+// expectDocumented checks the docs' example of a report.
+func expectDocumented(t *testing.T, output string) {
+	page, err := os.ReadFile("../../docs/acceptance.md")
+	_, example, _ := strings.Cut(string(page), "```text\n")
+	if example, _, _ = strings.Cut(example, "```"); example == "" || !strings.Contains(output, example) {
+		t.Errorf("docs/acceptance.md (%v) shows\n%s\nwhich is not in\n%s", err, example, output)
+	}
+}
+
+func TestPassRoleHoldsIfTheLaunchWorks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld()
+		code, output := w.run(t.Context(), where+withProfile+" -only=pass-role")
+		if code != 0 || !strings.Contains(output, "held       pass-role") || len(w.Denials()) > 0 {
+			t.Errorf("exit %d, denied %v:\n%s", code, w.Denials(), output)
+		}
+		w.expectUntouched(t, output)
+	})
+}
+
+// The bystanders use 6 vCPUs.
+func TestTheRunFitsTheQuota(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*world)
+		code   int
+		most   int64
+		want   string
+	}{
+		"a new account's": {func(w *world) { w.SetVCPUQuota(standardQuota, 6+5) }, 0, 2, "at most 2 t3.nano"},
+		"too small":       {func(w *world) { w.SetVCPUQuota(standardQuota, 6+3) }, 1, 0, "nothing was created: suspension needs 4 vCPUs, and the On-Demand quota L-1216C47A has 3 of 9 free"},
+		"unknown": {func(w *world) {
+			w.beforeEveryCall = func(action string) awssim.Fault {
+				if action == "servicequotas:GetServiceQuota" {
+					return awssim.Fault{Before: simtest.Denied()}
+				}
+				return awssim.Fault{}
+			}
+		}, 0, 2, "a new account's is assumed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				w := newWorld()
+				c.change(w)
+				code, output := w.run(t.Context(), measurements)
+				created := w.Calls()["ec2:CreateLaunchTemplate"] > 0
+				if code != c.code || created != (code == 0) || w.mostInstances.Load() != c.most || !strings.Contains(output, c.want) {
+					t.Errorf("exit %d, with %d instances at once:\n%s", code, w.mostInstances.Load(), output)
 				}
 				w.expectUntouched(t, output)
 			})
 		})
 	}
+}
+
+func TestTheSuitesPolicyChangesNothingOfOthers(t *testing.T) {
+	w := newWorld()
+	a, err := openAccount(t.Context(), w.config, awssim.Account)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for what, err := range map[string]error{
+		"resizing a group":           a.SetDesired(t.Context(), "workers", 0),
+		"tagging a group":            a.PutTags(t.Context(), "workers", map[string]string{prefix: "x"}),
+		"ending an instance":         a.Terminate(t.Context(), "workers", []string{w.Group("workers").Instances[0].ID}, true),
+		"deleting a group":           a.deleteGroup(t.Context(), "only-tagged"),
+		"changing a launch template": a.breakTemplate(t.Context(), "workers"),
+		"deleting a launch template": a.deleteTemplate(t.Context(), "workers"),
+	} {
+		if awsapi.KindOf(err) != awsapi.Denied {
+			t.Errorf("%s: got %v, want a denial", what, err)
+		}
+	}
+	w.expectUntouched(t, "")
 }
 
 func TestEachGuaranteeIsDocumented(t *testing.T) {
@@ -199,7 +294,7 @@ func TestEachGuaranteeIsDocumented(t *testing.T) {
 }
 
 // The first calls, which create things, are each tried; later ones are sampled.
-func moments() []int64 { return []int64{4, 5, 6, 7, 8, 9, 10, 12, 15, 20, 30, 45, 70, 100, 140, 190} }
+func moments() []int64 { return []int64{6, 7, 8, 9, 10, 11, 12, 14, 15, 20, 30, 45, 70, 100, 140, 190} }
 
 func TestAnInterruptedRunLeavesNothing(t *testing.T) {
 	for _, moment := range moments() {
@@ -275,6 +370,8 @@ func TestNothingIsWrittenUnlessAllIsInOrder(t *testing.T) {
 		where + " -clean -account=210987654321": "another account",
 		where + " -type=p5.48xlarge":            "t3.nano or t3.micro",
 		where + " -only=kil":                    "stale-reads, kill",
+		where + " -only=pass-role":              "needs both ROLE and INSTANCE_PROFILE",
+		where + " -profile=node":                "needs both ROLE and INSTANCE_PROFILE",
 		where + " -server=./absent":             "run make build",
 		measurements + " -subnets=subnet-z":     "no subnet subnet-z",
 		measurements + " -policy=../../deploy/iam/full.json -role=" + awssim.Role + "2": "cannot assume ROLE",
@@ -285,7 +382,7 @@ func TestNothingIsWrittenUnlessAllIsInOrder(t *testing.T) {
 			t.Errorf("%q: exit %d, %s", line, code, output)
 		}
 		for action := range w.Calls() {
-			if !strings.HasPrefix(action, "sts:") && !strings.Contains(action, ":Describe") {
+			if !strings.HasPrefix(action, "sts:") && !strings.Contains(action, ":Describe") && !strings.Contains(action, ":Get") {
 				t.Errorf("%q called %s", line, action)
 			}
 		}
@@ -294,6 +391,7 @@ func TestNothingIsWrittenUnlessAllIsInOrder(t *testing.T) {
 }
 
 func TestTheServersSessionIsLimitedToThePolicyAndTheRun(t *testing.T) {
+	const own = prefix + "-own"
 	w := newWorld()
 	o, _ := parseOptions(strings.Fields(measurements + " -policy=../../deploy/iam/full.json -role=" + awssim.Role))
 	a, err := openAccount(t.Context(), w.config, awssim.Account)
@@ -302,20 +400,16 @@ func TestTheServersSessionIsLimitedToThePolicyAndTheRun(t *testing.T) {
 	}
 	s, err := prepare(t.Context(), o, a, nil)
 	if err == nil {
-		err = s.create(t.Context(), "own", 1)
+		err = s.create(t.Context(), own, 1, "")
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	key := s.serverEnv[slices.IndexFunc(s.serverEnv, func(v string) bool { return strings.HasPrefix(v, "AWS_ACCESS_KEY_ID=") })]
-	w.config.Credentials = aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
-		return aws.Credentials{AccessKeyID: strings.TrimPrefix(key, "AWS_ACCESS_KEY_ID="), SecretAccessKey: "simulated"}, nil
-	})
-	session := awsapi.New(w.config, zap.NewNop(), prometheus.NewRegistry())
+	session := s.session
 	got := []awsapi.ErrorKind{
-		awsapi.KindOf(session.SetDesired(t.Context(), "own", 0)),
-		awsapi.KindOf(session.PutTags(t.Context(), "own", map[string]string{scale.FenceTag: "x"})),
-		awsapi.KindOf(session.PutTags(t.Context(), "own", map[string]string{"team": "x"})),
+		awsapi.KindOf(session.SetDesired(t.Context(), own, 0)),
+		awsapi.KindOf(session.PutTags(t.Context(), own, map[string]string{scale.FenceTag: "x"})),
+		awsapi.KindOf(session.PutTags(t.Context(), own, map[string]string{"team": "x"})),
 		awsapi.KindOf(session.SetDesired(t.Context(), "workers", 0)),
 	}
 	if want := []awsapi.ErrorKind{awsapi.OK, awsapi.OK, awsapi.Denied, awsapi.Denied}; !slices.Equal(got, want) {

@@ -40,7 +40,11 @@ func (s *suite) try(ctx context.Context, e experiment, group string) []result {
 		// Abandoning a creation half way would let it take effect after the removal.
 		creating, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 		defer cancel()
-		t.must(s.create(creating, group, e.maximum))
+		profile := ""
+		if e.name == passRoleName {
+			profile = s.profile
+		}
+		t.must(s.create(creating, group, e.maximum, profile))
 		// Rebalancing would launch above the maximum, and end nodes for its own reasons.
 		t.must(t.Suspend(ctx, group, awsapi.ProcessAZRebalance))
 		t.untilGroup("the new group to be listed", func(*awsapi.Group) bool { return true })
