@@ -6,9 +6,6 @@ import (
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 )
 
-// longestLoop is the silence after which the autoscaler's last word on Nodes is too old to repeat.
-const longestLoop = 5 * time.Minute
-
 // Nodeless is an instance that is in service and has no Node.
 type Nodeless struct {
 	ID string
@@ -20,11 +17,11 @@ type Nodeless struct {
 // naming. The autoscaler asks for the group of every Node in each loop, so this needs
 // no access to Kubernetes. A replica that no autoscaler calls lists none.
 func (m *Manager) WithoutNode(n *nodegroup.NodeGroup) (list []Nodeless) {
-	m.members.mu.Lock()
-	defer m.members.mu.Unlock()
-	if time.Since(m.members.thisLoop) > longestLoop {
+	if m.Contact().Last.IsZero() {
 		return nil
 	}
+	m.members.mu.Lock()
+	defer m.members.mu.Unlock()
 	for _, instance := range n.Instances() {
 		if found := m.members.byID[instance.ID]; found.inService && found.accountedFor.Before(m.members.previousLoop) {
 			list = append(list, Nodeless{instance.ID, m.members.thisLoop.Sub(found.accountedFor)})

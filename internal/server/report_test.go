@@ -103,7 +103,8 @@ func TestAnInstanceWithNoNodeIsReported(t *testing.T) {
 		expect(w, "once it has joined", 0, 0)
 		loops(6*time.Minute, nodes[0])
 		expect(w, "after two Nodes are deleted", 2, 2)
-		time.Sleep(6 * time.Minute)
+		w.OK(w.Conn.Close())
+		time.Sleep(time.Second)
 		expect(w, "after the autoscaler has gone", 0, 0)
 	})
 }

@@ -37,6 +37,9 @@ func (s *stack) syncNodes(ctx context.Context, registered map[string]bool) error
 			if inService[instance.ID] = instance.State == "InService"; !inService[instance.ID] || registered[instance.ID] {
 				continue
 			}
+			if s.joins != nil && !s.joins(instance) {
+				continue
+			}
 			// Under CSI-aware scheduling, a Node without a CSINode fails the autoscaler's loop.
 			if _, err := s.cluster.Client.StorageV1().CSINodes().Create(ctx, &storagev1.CSINode{
 				ObjectMeta: metav1.ObjectMeta{Name: instance.ID},

@@ -39,6 +39,8 @@ type stack struct {
 	editAutoscalerArgs func([]string) []string
 	// editNode, if set before start, changes each Node before it registers.
 	editNode func(*corev1.Node)
+	// joins, if set before start, says which instances become Nodes.
+	joins func(awsapi.Instance) bool
 
 	provider, autoscaler *process.Process
 }
