@@ -57,6 +57,8 @@ func TestVolumesBindAPodToTheirZone(t *testing.T) {
 		{[]string{pod, bound, volume("pv", "us-east-1a", ""), volume("old", "us-east-1c", "claimRef: {name: data},")}, "g yes"},
 		{[]string{pod, bound, "{kind: PersistentVolume, metadata: {name: pv, labels: {topology.kubernetes.io/zone: us-east-1b__us-east-1c}}}"}, "g no"},
 		{[]string{pod, strings.Replace(bound, "default", "other", 1), volume("pv", "us-east-1c", "")}, "claim data (not in the input)"},
+		{[]string{pod, strings.Replace(bound, "default", "' Default '", 1), volume("pv", "us-east-1c", "")}, "g no"},
+		{[]string{pod, bound}, "g yes, but"},
 		{[]string{pod, bound}, "volume pv of claim data (not in the input)"},
 		{[]string{pod, unbound, class}, "g no - - storage class gp3 of claim data needs"},
 		{[]string{set, class}, "g no - - storage class gp3 of claim data-db-0 needs"},

@@ -29,8 +29,10 @@ type storage struct {
 
 type claimKey struct{ namespace, name string }
 
+// keyOfClaim forgives spaces and capitals, which no real name has.
 func keyOfClaim(namespace, name string) claimKey {
-	return claimKey{cmp.Or(namespace, corev1.NamespaceDefault), name}
+	tidy := func(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
+	return claimKey{cmp.Or(tidy(namespace), corev1.NamespaceDefault), tidy(name)}
 }
 
 type claim struct {
