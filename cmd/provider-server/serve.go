@@ -21,6 +21,7 @@ import (
 	"github.com/asgprovider/asg-provider/internal/asg"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 	"github.com/asgprovider/asg-provider/internal/certs"
+	"github.com/asgprovider/asg-provider/internal/cluster"
 	"github.com/asgprovider/asg-provider/internal/move"
 	"github.com/asgprovider/asg-provider/internal/server"
 )
@@ -33,7 +34,9 @@ type serving struct {
 	tls                 certs.Files
 	allowedClients      []string
 	logLevel, logFormat string
-	maxExtraNodes       int
+	maxExtraNodes       move.Bound
+	kubeconfig          string
+	autoscaler          move.Autoscaler
 }
 
 func (s *serving) register(flags *pflag.FlagSet, logFormat string) {
@@ -49,7 +52,10 @@ func (s *serving) register(flags *pflag.FlagSet, logFormat string) {
 	flags.BoolVar(&s.config.ReadOnly, "read-only", false, "log and refuse every write")
 	flags.BoolVar(&s.config.SyncSizeLimits, "sync-size-limits", false, "write the limits in --nodes to the groups, never so as to terminate an instance")
 	flags.DurationVar(&s.config.StuckLaunchTimeout, "stuck-launch-timeout", asg.DefaultStuckLaunchTimeout, "report an instance as failed once it has been pending this long")
-	flags.IntVar(&s.maxExtraNodes, "max-move-extra-nodes", move.DefaultMaxExtraNodes, "bound the capacity that all moves together add ahead of their pods to this `number` of their sources' nodes")
+	s.maxExtraNodes = move.DefaultMaxExtraNodes
+	flags.Var(&s.maxExtraNodes, "max-move-extra-nodes", "bound the nodes that all moves together add ahead of their pods to this `number`, or to a percentage of all managed nodes")
+	flags.StringVar(&s.kubeconfig, "kubeconfig", "", "read the cluster for moves with this `file`, in place of KUBECONFIG or the pod's service account")
+	s.autoscaler.Register(flags)
 	flags.StringVar(&s.logLevel, "log-level", "info", "least `level` to log: debug, info, warn or error")
 	flags.StringVar(&s.logFormat, "log-format", logFormat, "log `format`: json or console")
 }
@@ -85,9 +91,6 @@ func (s *serving) serve(cmd *cobra.Command, loadAccount func(context.Context) (a
 	if config.StuckLaunchTimeout <= 0 {
 		return errors.New("--stuck-launch-timeout must be positive, such as 15m")
 	}
-	if s.maxExtraNodes < 1 {
-		return errors.New("--max-move-extra-nodes must be at least 1; to stop a move, delete its " + move.Tag + " tag")
-	}
 	registry := newRegistry()
 	if s.tagsFile != nil {
 		go s.tagsFile.Watch(ctx, log)
@@ -115,6 +118,9 @@ func (s *serving) serve(cmd *cobra.Command, loadAccount func(context.Context) (a
 	listening(listeners)
 	p := s.newProvider(config, account, log, registry)
 	p.Moves.MaxExtraNodes = s.maxExtraNodes
+	p.Moves.Autoscaler = s.autoscaler
+	// Scaling does not depend on the cluster, so a fault here only blocks moves.
+	p.Moves.Cluster, p.Moves.NoCluster = cluster.Open(s.kubeconfig)
 	srv := server.New(p, security, log, registry)
 	srv.Version, srv.Selection = buildVersion(), selectionArgs(cmd.Flags())
 	return srv.Serve(ctx, listeners)

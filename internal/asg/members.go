@@ -26,9 +26,9 @@ func (r NodeRef) Registered() bool { return r.Name != "" && r.Name != r.Provider
 type member struct {
 	group *group
 	zone  string
-	// providerID is what its Node says, once the autoscaler has shown us one.
-	providerID string
-	inService  bool
+	// providerID and nodeName are what its Node says, once the autoscaler has shown us one.
+	providerID, nodeName string
+	inService            bool
 	// accountedFor is when it entered service, or when its Node was last shown to us.
 	accountedFor time.Time
 }
@@ -55,6 +55,7 @@ func (m *members) ofNode(node NodeRef) member {
 	found := m.byID[instanceID]
 	if found.group != nil && node.Registered() {
 		found.providerID = node.ProviderID
+		found.nodeName = node.Name
 		found.accountedFor = time.Now()
 		m.byID[instanceID] = found
 	}
@@ -115,6 +116,9 @@ func (m *Manager) registeredAs(instanceID string) string {
 
 // HasNode reports whether the autoscaler has shown us the instance's Node.
 func (m *Manager) HasNode(instanceID string) bool { return m.registeredAs(instanceID) != "" }
+
+// NodeName is the name of the instance's Node, or "" if the autoscaler has shown us none.
+func (m *Manager) NodeName(instanceID string) string { return m.members.get(instanceID).nodeName }
 
 // index brings the manager's members in line with the group's instances. The
 // group must be locked.

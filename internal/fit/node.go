@@ -106,6 +106,16 @@ func (n *Node) FreeShare() (share float64) {
 	return share
 }
 
+// ShareOf is the larger of the shares of the node's CPU and memory that the pod asks for.
+func (n *Node) ShareOf(p *Pod) (share float64) {
+	for _, name := range [...]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
+		if wanted, all := p.Requests[name], n.Status.Allocatable[name]; !all.IsZero() {
+			share = max(share, wanted.AsApproximateFloat64()/all.AsApproximateFloat64())
+		}
+	}
+	return share
+}
+
 // timesIn counts in the scheduler's units: thousandths for CPU, else whole ones.
 func timesIn(offered, wanted resource.Quantity, name corev1.ResourceName) int64 {
 	switch {

@@ -60,6 +60,19 @@ func Unpin(pod *corev1.Pod) {
 	}
 }
 
+// HasZoneRules reports whether the zone of the pod depends on where other pods run.
+// No single node can settle that.
+func (p *Pod) HasZoneRules() bool {
+	affinity := cmp.Or(p.Spec.Affinity, &corev1.Affinity{})
+	terms := slices.Concat(
+		cmp.Or(affinity.PodAffinity, &corev1.PodAffinity{}).RequiredDuringSchedulingIgnoredDuringExecution,
+		cmp.Or(affinity.PodAntiAffinity, &corev1.PodAntiAffinity{}).RequiredDuringSchedulingIgnoredDuringExecution)
+	return slices.ContainsFunc(terms, func(term corev1.PodAffinityTerm) bool { return term.TopologyKey == corev1.LabelTopologyZone }) ||
+		slices.ContainsFunc(p.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
+			return c.TopologyKey == corev1.LabelTopologyZone && c.WhenUnsatisfiable == corev1.DoNotSchedule
+		})
+}
+
 func (p hostPort) conflictsWith(other hostPort) bool {
 	return p.number == other.number && p.protocol == other.protocol && (p.address == "" || other.address == "" || p.address == other.address)
 }

@@ -25,7 +25,6 @@ var settingKeys = []string{
 	move.Tag,
 	move.ExtraNodesTag,
 	move.TimeoutTag,
-	move.IgnoreTag,
 }
 
 // slipDistance is the most letters by which a slip in the prefix is recognised.

@@ -24,51 +24,42 @@ func (s *setUp) moveTo(name string, edit func(tags map[string]string, template *
 }
 
 func moveSpoilers() map[string]func(s *setUp, raise bool) {
-	const label, taint = templates.TagPrefix + "label/", templates.TagPrefix + "taint/"
 	onSource := func(key, bad, good string) func(*setUp, bool) {
 		return func(s *setUp, raise bool) {
 			s.moveTo("new", nil)
 			s.Tags[key] = either(raise, bad, good)
 		}
 	}
-	onTarget := func(key, bad, good string) func(*setUp, bool) {
-		return func(s *setUp, raise bool) {
-			s.moveTo("new", func(tags map[string]string, _ *awsapi.LaunchTemplate) { tags[key] = either(raise, bad, good) })
-		}
-	}
 	const record = "v1 failed since=2000-01-01T00:00:00Z failures=1 stalls=0 source=3 goal=0 extra=0 target=new"
 	return map[string]func(*setUp, bool){
-		"error move-tag (pattern)":         onSource(move.Tag, "*new*", " .*new.*\r\n"),
-		"error move-tag (empty)":           onSource(move.Tag, " ", "new"),
-		"error move-tag (twice)":           onSource(strings.ToUpper(move.Tag), "other", "^new"),
-		"error move-tag (extra nodes)":     onSource(move.ExtraNodesTag, "0", "5"),
-		"error move-tag (timeout)":         onSource(move.TimeoutTag, "30", "30 M"),
-		"error move-unmatched":             onSource(move.Tag, "New", "new"),
-		"error move-to-itself":             onSource(move.Tag, ".*", "e"),
-		"error move-state (version)":       onSource(move.RecordTag, strings.Replace(record, "v1", "v2", 1), record),
-		"error move-state (date)":          onSource(move.RecordTag, strings.Replace(record, "2000", "2100", 1), record),
-		"error move-state (count)":         onSource(move.RecordTag, strings.Replace(record, "=1", "=-1", 1), record),
-		"error move-target-unfit (label)":  onSource(label+"pay", "monthly", "on-demand"),
-		"error move-target-unfit (device)": onSource(templates.TagPrefix+"resources/example.com/dongle", "1", "0"),
-		"error move-target-unfit (taint)":  onTarget(taint+"spot", "true:NoSchedule", "true:PreferNoSchedule"),
-		"error move-target-unfit (identity)": func(s *setUp, raise bool) {
-			onSource(label+either(raise, "tier", "alpha.eksctl.io/nodegroup-name"), "a", "a")(s, raise)
-		},
-		"error move-target-unfit (ignored)": func(s *setUp, raise bool) {
-			onTarget(taint+"spot", "true:NoSchedule", "true:NoSchedule")(s, raise)
-			s.Tags[move.IgnoreTag] = either(raise, "other", "other, spot")
-		},
-		"error move-target-unfit (architecture)": func(s *setUp, raise bool) {
-			s.moveTo("new", func(_ map[string]string, template *awsapi.LaunchTemplate) {
-				if template.InstanceType = "c5.xlarge"; raise {
-					template.InstanceType, template.ImageID = "m7g.xlarge", awssim.ImageAL2023ARM
-				}
-			})
-		},
-		"warning move-target-unfit": func(s *setUp, raise bool) {
-			s.moveTo("newer", nil)
-			onTarget(taint+"spot", "true:NoExecute", "true:PreferNoSchedule")(s, raise)
-		},
+		"error move-tag (pattern)":     onSource(move.Tag, "*new*", " .*new.*\r\n"),
+		"error move-tag (empty)":       onSource(move.Tag, " ", "new"),
+		"error move-tag (twice)":       onSource(strings.ToUpper(move.Tag), "other", "^new"),
+		"error move-tag (extra nodes)": onSource(move.ExtraNodesTag, "0", "5%"),
+		"error move-tag (timeout)":     onSource(move.TimeoutTag, "30", "30 M"),
+		"error move-unmatched":         onSource(move.Tag, "New", "new"),
+		"error move-to-itself":         onSource(move.Tag, ".*", "e"),
+		"error move-state (version)":   onSource(move.RecordTag, strings.Replace(record, "v1", "v3", 1), record),
+		"error move-state (date)":      onSource(move.RecordTag, strings.Replace(record, "2000", "2100", 1), record),
+		"error move-state (count)":     onSource(move.RecordTag, strings.Replace(record, "=1", "=-1", 1), record),
+	}
+}
+
+func TestGroupsThatCannotBeResizedNodeByNodeTakeNoPartInAMove(t *testing.T) {
+	const zeroOrMax = templates.TagPrefix + "autoscaling-options/zeroormaxnodescaling"
+	spoil := func(tags map[string]string, _ *awsapi.LaunchTemplate) { tags[zeroOrMax] = "true" }
+	for want, prepare := range map[string]func(*setUp){
+		"error move-target-unfit":   func(s *setUp) { s.moveTo("new", spoil) },
+		"warning move-target-unfit": func(s *setUp) { s.moveTo("new", spoil); s.moveTo("newer", nil) },
+		"error move-source-unfit":   func(s *setUp) { s.moveTo("new", nil); spoil(s.Tags, nil) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newSetUp()
+			prepare(s)
+			if got := s.findings(t); !slices.ContainsFunc(got, func(finding string) bool { return strings.HasPrefix(finding, want) }) {
+				t.Errorf("no %s in %q", want, got)
+			}
+		})
 	}
 }
 

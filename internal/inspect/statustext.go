@@ -96,7 +96,9 @@ func (s Status) groupNotes(g GroupStatus) (notes []string) {
 		notes = append(notes, g.ID+": last failure: "+g.LastFailure.Message)
 	}
 	if g.Move != nil {
-		notes = append(notes, g.ID+": move: "+g.Move.Message)
+		for _, note := range g.Move.Notes() {
+			notes = append(notes, g.ID+": "+note)
+		}
 	}
 	for _, note := range g.Notes {
 		notes = append(notes, g.ID+": "+note)

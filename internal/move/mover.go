@@ -2,7 +2,6 @@ package move
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -12,41 +11,46 @@ import (
 
 	"github.com/asgprovider/asg-provider/internal/asg"
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
-	"github.com/asgprovider/asg-provider/internal/awsapi"
+	"github.com/asgprovider/asg-provider/internal/cluster"
 	"github.com/asgprovider/asg-provider/internal/panics"
 	"github.com/asgprovider/asg-provider/internal/pricing"
+	"github.com/asgprovider/asg-provider/internal/templates"
 )
 
 // DefaultMaxExtraNodes lets three moves take full steps at once.
-const DefaultMaxExtraNodes = 10
+var DefaultMaxExtraNodes = Bound{Number: 10}
 
-const (
-	callTimeout = 15 * time.Second
-	// storeRetry is the pause after the record could not be stored.
-	storeRetry = time.Minute
-	// probeMemory outlasts any cap that a failed launch can cause.
-	probeMemory = 10 * time.Minute
-)
+// roundLength is how long the moves that have no step under way may hold up those that have.
+const roundLength = 5 * time.Second
 
-// Mover runs every move. It acts only when the autoscaler begins a loop, so an idle
-// replica does nothing. It is safe for concurrent use.
+// Mover runs every move. It looks and acts only after the autoscaler has begun a
+// loop, so a spare replica does nothing. It is safe for concurrent use.
 type Mover struct {
-	// MaxExtraNodes bounds all moves together, in their sources' nodes' worth. Set
-	// it and ReadOnly before the first Update.
-	MaxExtraNodes int
+	// Set these before Run.
+
+	// MaxExtraNodes bounds all moves together. A percentage is of all managed nodes.
+	MaxExtraNodes Bound
+	Autoscaler    Autoscaler
 	ReadOnly      bool
+	// Cluster is nil if there is no way to it, and NoCluster then says why.
+	Cluster   *cluster.Client
+	NoCluster error
 	// Capped gives a node group the maximum that the autoscaler is told of.
 	Capped func(*nodegroup.NodeGroup) *nodegroup.NodeGroup
 
 	groups    *asg.Manager
-	templates Templates
+	templates *templates.Store
 	prices    *pricing.Book
 	log       *zap.Logger
-	view      atomic.Pointer[view]
+	loopBegun chan struct{}
+	published atomic.Pointer[published]
+	known     knowledge
 
-	// mu guards the rest, and each move. It is never held across a call to AWS.
+	// mu guards the rest. It is never held across a call to AWS or Kubernetes.
 	mu    sync.Mutex
 	moves []*move
+	// loopAt is when the autoscaler last began a loop.
+	loopAt time.Time
 	// scaledUpAt is when the autoscaler last asked to grow each node group, and
 	// probedAt when a move last did since.
 	scaledUpAt, probedAt map[string]time.Time
@@ -56,38 +60,44 @@ type Mover struct {
 
 // move is what this process knows of one source.
 type move struct {
+	source string
+
+	// Mover.mu guards these.
 	route  *Route
 	record record
-	status Status
-	// storedAt is when this process last wrote the record, and erased says that
-	// someone has removed it since.
-	storedAt time.Time
-	erased   bool
-	// acting is set while the decision in next is carried out.
-	acting bool
-	next   record
+	// storedAt is when this process last wrote the record. erased says that someone
+	// has removed it since, and unreadable that someone has written something else.
+	storedAt           time.Time
+	erased, unreadable bool
+	result             result
+	logged             Status
+
+	// Only the goroutine that looks uses these.
+	old        map[string]*oldMemory
+	step       stepMemory
+	progressAt time.Time
+	// lookAgainAt spaces out the looks of a move that has no step under way.
+	lookAgainAt time.Time
 	// refusal is why the step's last increase failed, or "".
 	refusal string
 	// storeError is why the record could not be stored, until storeAgainAt.
 	storeError   string
 	storeAgainAt time.Time
-}
-
-// claim is the record by which other moves must go, which may not be stored yet.
-func (mv *move) claim() record {
-	if mv.acting && mv.next.active() {
-		return mv.next
-	}
-	return mv.record
+	// failure is the record of the failed launch that this move last passed on.
+	failure    record
+	generation string
+	claim      claim
 }
 
 // New returns a mover that knows no moves until Update.
-func New(groups *asg.Manager, store Templates, prices *pricing.Book, log *zap.Logger) *Mover {
+func New(groups *asg.Manager, store *templates.Store, prices *pricing.Book, log *zap.Logger) *Mover {
 	m := &Mover{
-		MaxExtraNodes: DefaultMaxExtraNodes, groups: groups, templates: store, prices: prices, log: log,
+		MaxExtraNodes: DefaultMaxExtraNodes, Autoscaler: DefaultAutoscaler(), NoCluster: cluster.ErrNoCluster,
+		groups: groups, templates: store, prices: prices, log: log, loopBegun: make(chan struct{}, 1),
+		known:      knowledge{targets: map[string]*targetMemory{}, failures: map[string]record{}},
 		scaledUpAt: map[string]time.Time{}, probedAt: map[string]time.Time{}, resizing: map[string]chan struct{}{},
 	}
-	m.view.Store(&view{})
+	m.published.Store(&published{})
 	return m
 }
 
@@ -98,171 +108,97 @@ func (m *Mover) Update() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		for _, route := range routes {
-			if !slices.ContainsFunc(m.moves, func(mv *move) bool { return mv.route.Source == route.Source }) {
-				m.moves = append(m.moves, &move{route: route})
+			if !slices.ContainsFunc(m.moves, func(mv *move) bool { return mv.source == route.Source }) {
+				m.moves = append(m.moves, &move{source: route.Source})
 			}
 		}
 		m.moves = slices.DeleteFunc(m.moves, func(mv *move) bool {
-			if i := slices.IndexFunc(routes, func(r *Route) bool { return r.Source == mv.route.Source }); i >= 0 {
+			if i := slices.IndexFunc(routes, func(r *Route) bool { return r.Source == mv.source }); i >= 0 {
 				mv.route = routes[i]
 				return false
 			}
 			// A record that we have just stored may not show yet, and must be cleared away.
-			mv.route = &Route{Source: mv.route.Source}
-			return !mv.acting && mv.record == record{}
+			mv.route = &Route{Source: mv.source}
+			return mv.record == record{}
 		})
-		m.review(false)
+		m.publish()
 	})
 }
 
-// BeginLoop takes each move forward. It does not wait for AWS.
+// BeginLoop implements view.Steps. What the round that it starts decides shows in the next loop.
 func (m *Mover) BeginLoop() {
 	m.contain(func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.review(true)
+		m.loopAt = time.Now()
+		m.publish()
 	})
+	select {
+	case m.loopBegun <- struct{}{}:
+	default:
+	}
+}
+
+// Run takes the moves forward, one round for each of the autoscaler's loops, until ctx ends.
+func (m *Mover) Run(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-m.loopBegun:
+		}
+		// Loops can follow each other at once, and pods do not move that fast.
+		pause := time.After(2 * time.Second)
+		m.contain(func() { m.round(ctx) })
+		select {
+		case <-ctx.Done():
+		case <-pause:
+		}
+	}
+}
+
+// round serves every step that is under way, and then the other moves in turn.
+func (m *Mover) round(ctx context.Context) {
+	m.mu.Lock()
+	moves := slices.Clone(m.moves)
+	active := map[*move]bool{}
+	for _, mv := range moves {
+		active[mv] = mv.record.active()
+	}
+	m.mu.Unlock()
+	if len(moves) == 0 {
+		return
+	}
+	slices.SortStableFunc(moves, func(a, b *move) int {
+		if active[a] != active[b] {
+			return falseFirst(active[b], active[a])
+		}
+		return a.lookAgainAt.Compare(b.lookAgainAt)
+	})
+	m.known.forgetGone(m.snapshot())
+	var othersBegan time.Time
+	for _, mv := range moves {
+		if !active[mv] && othersBegan.IsZero() {
+			othersBegan = time.Now()
+		}
+		mayRead := active[mv] || time.Since(othersBegan) < roundLength && !time.Now().Before(mv.lookAgainAt)
+		if err := panics.Catch(func() { m.advance(ctx, mv, mayRead) }); err != nil {
+			m.conclude(mv, result{Status: Status{State: Blocked, Message: err.Error(), Stuck: true}})
+		}
+	}
+	m.locked(m.publish)
+}
+
+func (m *Mover) locked(work func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	work()
 }
 
 // contain keeps a fault in a move from costing the autoscaler anything.
 func (m *Mover) contain(work func()) {
 	if err := panics.Catch(work); err != nil {
-		m.view.Store(&view{})
+		m.published.Store(&published{})
 		m.log.Error("moves are suspended", zap.Error(err))
 	}
-}
-
-// review applies the rules to each move, and publishes the result. m.mu must be held.
-func (m *Mover) review(mayAct bool) {
-	next := &view{changes: map[string]change{}, statuses: map[string]Status{}}
-	if len(m.moves) == 0 {
-		m.view.Store(next)
-		return
-	}
-	s := m.snapshot()
-	m.moves = slices.DeleteFunc(m.moves, func(mv *move) bool { return s.byGroup[mv.route.Source] == nil })
-	for _, mv := range m.moves {
-		mv.recall(s)
-		if latest := s.latest[mv.record.target]; latest == nil || mv.record.since.After(latest.record.since) {
-			s.latest[mv.record.target] = mv
-		}
-	}
-	for _, mv := range m.moves {
-		f, obstacle := m.factsOf(mv, s), m.notInCharge(s)
-		if obstacle == "" && s.now.Before(mv.storeAgainAt) {
-			obstacle = mv.storeError
-		}
-		if obstacle != "" {
-			f.hindrance = obstacle
-		}
-		switch d := f.decide(); {
-		case mv.acting:
-		case obstacle == noAutoscaler && !mv.route.Blocked():
-			m.announce(mv, decision{state: Idle, message: obstacle})
-		case d.record == mv.record && d.resize == 0 && !mv.erased:
-			m.announce(mv, d)
-		case obstacle != "":
-			m.announce(mv, decision{state: Waiting, message: obstacle})
-		case mayAct:
-			mv.acting, mv.next = true, d.record
-			id := ""
-			if d.resize != 0 {
-				id = s.byRef[d.record.target].ID
-			}
-			go m.contain(func() { m.carryOut(mv, f, d, id) })
-		}
-		if next.addStatus(f, mv.status); !m.ReadOnly {
-			next.addStep(f, s.byGroup[mv.route.Source])
-		}
-		if f.ownsSlots() {
-			m.probedAt[f.last.id] = s.now
-		}
-	}
-	maps.DeleteFunc(m.probedAt, func(_ string, at time.Time) bool { return s.now.Sub(at) > probeMemory })
-	for id := range m.probedAt {
-		next.edit(id, func(c *change) { c.probed = true })
-	}
-	m.view.Store(next)
-}
-
-// carryOut adds no node that the record does not show, so that any later process
-// can finish the step.
-func (m *Mover) carryOut(mv *move, f facts, d decision, target string) {
-	locked := func(change func()) {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		change()
-		m.review(false)
-	}
-	defer locked(func() { mv.acting = false })
-	if d.resize < 0 {
-		// Slots go while the stored record still hides them, in case we are killed.
-		_ = m.resize(target, d.resize, f.now)
-	}
-	storeErr := m.store(f.route.Source, d.record)
-	locked(func() {
-		if storeErr != nil {
-			mv.storeError, mv.storeAgainAt = "cannot write tag "+RecordTag+": "+awsapi.Describe(storeErr), time.Now().Add(storeRetry)
-			return
-		}
-		mv.record, mv.storedAt, mv.erased, mv.refusal = d.record, time.Now(), false, ""
-		m.announce(mv, d)
-	})
-	if d.resize > 0 && storeErr == nil {
-		if err := m.resize(target, d.resize, f.now); err != nil {
-			locked(func() { mv.refusal = awsapi.Describe(err) })
-		}
-	}
-}
-
-func (m *Mover) store(group string, r record) error {
-	if r == (record{}) {
-		return m.groups.Tag(group, RecordTag, "")
-	}
-	return m.groups.Tag(group, RecordTag, r.String())
-}
-
-// resize does nothing if the autoscaler has grown the node group since the decision.
-func (m *Mover) resize(id string, delta int, decidedAt time.Time) error {
-	m.mu.Lock()
-	if !m.scaledUpAt[id].Before(decidedAt) {
-		m.mu.Unlock()
-		return nil
-	}
-	done := make(chan struct{})
-	m.resizing[id] = done
-	m.mu.Unlock()
-	defer func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		delete(m.resizing, id)
-		close(done)
-	}()
-	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
-	defer cancel()
-	return m.grow(ctx, id, delta)
-}
-
-// grow gives up open slots for a negative delta.
-func (m *Mover) grow(ctx context.Context, id string, delta int) error {
-	switch {
-	case delta > 0:
-		return m.groups.Increase(ctx, id, delta)
-	case delta < 0:
-		return m.groups.Decrease(ctx, id, delta)
-	}
-	return nil
-}
-
-// announce logs each change of state or of reason.
-func (m *Mover) announce(mv *move, d decision) {
-	if d.state == mv.status.State && (d.message == mv.status.Message || d.state == BackingOff) {
-		return
-	}
-	mv.status.State, mv.status.Message = d.state, d.message
-	level := zap.InfoLevel
-	if d.state == Blocked || d.state == BackingOff || d.message == mv.storeError {
-		level = zap.WarnLevel
-	}
-	m.log.Log(level, "move", zap.String("group", mv.route.Source), zap.String("state", string(d.state)), zap.String("detail", d.message))
 }

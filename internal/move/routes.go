@@ -8,13 +8,11 @@ import (
 
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
-	"github.com/asgprovider/asg-provider/internal/templates"
 )
 
 // Templates says what each group's nodes are like. See templates.Store.
 type Templates interface {
-	Explain(group, zone string) (*templates.Prediction, error)
-	Machines(group string) []templates.Machine
+	Node(group, zone string) ([]byte, error)
 	ZeroOrMax(group string) bool
 }
 
@@ -25,9 +23,8 @@ type Route struct {
 	Settings
 	Problems []Problem
 
-	// targets holds the node groups that can take the pods, by id.
-	targets map[string]fit
-	group   *awsapi.Group
+	// targets are the ids of the matched node groups that can be used.
+	targets []string
 	matched []*nodegroup.NodeGroup
 }
 
@@ -39,6 +36,10 @@ type Problem struct {
 
 // Blocked reports whether the problems leave the pods nowhere to go.
 func (r *Route) Blocked() bool { return len(r.Problems) > 0 && len(r.targets) == 0 }
+
+func (r *Route) wanted() bool { return r.Pattern != nil }
+
+func (*Route) kind() Kind { return KindMove }
 
 func (r *Route) report(code, message, fix string) {
 	r.Problems = append(r.Problems, Problem{code, message, fix})
@@ -52,10 +53,10 @@ func Routes(groups []*nodegroup.NodeGroup, store Templates, now time.Time) (rout
 			continue
 		}
 		if r := readRoute(n.Group, groups, now); r != nil {
-			routes, bySource[r.Source] = append(routes, r), r
+			routes = append(routes, r)
+			bySource[r.Source] = r
 		}
 	}
-	nodes := predictions{store, map[string]*templates.Prediction{}}
 	for _, r := range routes {
 		switch cycle := r.pathTo(r.Source, bySource, map[string]bool{}); {
 		case len(r.Problems) > 0 || r.Pattern == nil:
@@ -66,7 +67,7 @@ func Routes(groups []*nodegroup.NodeGroup, store Templates, now time.Time) (rout
 		case cycle != nil:
 			r.report("move-cycle", "its pods would move in a circle: "+strings.Join(cycle, " to "), "delete tag "+Tag+" from the group where they should stay")
 		default:
-			r.fitTargets(nodes)
+			r.findTargets(store)
 		}
 	}
 	return routes
@@ -77,7 +78,7 @@ func readRoute(source *awsapi.Group, groups []*nodegroup.NodeGroup, now time.Tim
 	if _, recorded := source.Tags[RecordTag]; err == nil && settings.Pattern == nil && !recorded {
 		return nil
 	}
-	r := &Route{Source: source.Name, Settings: settings, group: source, targets: map[string]fit{}}
+	r := &Route{Source: source.Name, Settings: settings}
 	if err != nil {
 		r.report("move-tag", err.Error(), "correct the tag")
 	}
@@ -110,45 +111,23 @@ func (r *Route) pathTo(group string, bySource map[string]*Route, visited map[str
 	return nil
 }
 
-func (r *Route) fitTargets(nodes predictions) {
-	const code = "move-target-unfit"
-	source, why := nodes.of(r.Source)
-	if source == nil {
-		r.report("move-source-unfit", "cannot be emptied step by step, since it "+why, "put that right, or delete tag "+Tag)
+// findTargets leaves out the groups that cannot be resized node by node, or whose
+// nodes cannot be predicted. Whether pods fit is asked of each pod, when its turn comes.
+func (r *Route) findTargets(store Templates) {
+	const zeroOrMax = "scales only to zero or to its maximum"
+	if store.ZeroOrMax(r.Source) {
+		r.report("move-source-unfit", "cannot be emptied step by step, since it "+zeroOrMax, "put that right, or delete tag "+Tag)
 		return
 	}
-	size := oversize(r.group, nodes.store.Machines(r.Source))
 	for _, n := range r.matched {
-		target, why := nodes.of(n.Group.Name)
-		if target == nil {
-			r.report(code, "its move target "+n.Group.Name+" "+why, "put that right, or narrow the pattern")
-		} else if f, obstacles := compare(source, target, size, r.Ignored); len(obstacles) > 0 {
-			r.report(code, "its move target "+n.Group.Name+" "+strings.Join(obstacles, " and "),
-				"make the groups alike or narrow the pattern; if no pod minds, list the keys in tag "+IgnoreTag)
-		} else {
-			r.targets[n.ID] = f
+		why := zeroOrMax
+		if _, err := store.Node(n.Group.Name, n.Zone); err != nil {
+			why = "has no template: " + err.Error()
+		} else if !store.ZeroOrMax(n.Group.Name) {
+			r.targets = append(r.targets, n.ID)
+			continue
 		}
+		r.report("move-target-unfit", "its move target "+n.Group.Name+" "+why, "put that right, or narrow the pattern")
 	}
 	r.Problems = slices.Compact(r.Problems) // The zones of a split group all say the same.
-}
-
-// predictions asks for each group's node once, however many routes name it.
-type predictions struct {
-	store Templates
-	known map[string]*templates.Prediction
-}
-
-// of is nil, with the reason, for a group that can take no part in a move.
-func (p predictions) of(group string) (node *templates.Prediction, why string) {
-	if p.store.ZeroOrMax(group) {
-		return nil, "scales only to zero or to its maximum"
-	}
-	if p.known[group] == nil {
-		node, err := p.store.Explain(group, "")
-		if err != nil {
-			return nil, "has no template: " + err.Error()
-		}
-		p.known[group] = node
-	}
-	return p.known[group], ""
 }

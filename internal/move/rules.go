@@ -1,34 +1,35 @@
-// Package move shifts pods from one group to others that their owner prefers.
-// Each step adds a few nodes to a target, keeps the autoscaler from removing them,
-// and has it treat every node of the source as underused. The autoscaler does all
-// of the draining and deleting.
+// Package move takes the pods off old nodes, a few nodes at a time. It looks at
+// their pods, buys the room that is missing, and offers the nodes to the autoscaler,
+// which does all of the draining and deleting.
 //
-// The rules in this file are pure. Mover gathers their facts and carries them out.
+// The rules are pure: drainable.go says which nodes can go, layout.go where their
+// pods would, and this file what to do next. Mover gathers the facts and acts.
 package move
 
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
+	"strings"
 	"time"
 )
 
 const (
-	// The pause after a failed launch, and after a step that drew no pods, doubles
-	// between these.
+	// The pause of a target whose launch failed doubles between these.
 	firstRetry, longestRetry = 3 * time.Minute, 30 * time.Minute
-	firstStall, longestStall = 2 * time.Hour, 24 * time.Hour
-	// launchTimeout matches the autoscaler's own provisioning timeout.
-	launchTimeout = 15 * time.Minute
-	// quietFor is how long the autoscaler must have added no node to a move's groups.
-	quietFor = time.Minute
-	// warmUp lets new Nodes become ready. The autoscaler would otherwise find no
-	// room for the source's pods, and not look again for five minutes.
-	warmUp = 20 * time.Second
-	// bootingAtOnce is the most missing nodes that the autoscaler always overlooks.
-	// With more, it may call the target unhealthy and pass it over in a scale-up.
-	bootingAtOnce = 3
+	// So does that of a move in which no node went. The first gives ordinary
+	// scale-down the time to remove what was bought.
+	firstPause, longestPause = 15 * time.Minute, 4 * time.Hour
+	// joinTimeout is just short of the autoscaler's own provisioning timeout. It would
+	// otherwise remove an instance that never joins, and the step would buy another.
+	joinTimeout = 14 * time.Minute
+	// longestDrain is how long a drain that is under way can keep its step going.
+	longestDrain = time.Hour
+
+	budgetExhausted = "a disruption budget allows no eviction for now"
+
+	refusalFlags = "see its --scale-down-delay-after-add, --scale-down-delay-after-delete, --scale-down-delay-after-failure, " +
+		"--unremovable-node-recheck-timeout, --max-drain-parallelism and --min-replica-count, and its log"
 )
 
 // State is where a move stands, in one word.
@@ -45,253 +46,335 @@ const (
 	BackingOff State = "backing-off"
 )
 
-// source is the group that is being emptied, with all of its zones.
-type source struct {
-	// spare is how many of its nodes the minimum lets go.
-	size, spare int
-	// ending is set while a drained instance still runs.
-	ending bool
-}
-
-// target is a node group that may take the pods.
-type target struct {
-	id string
-	fit
-	// size includes open slots, and instances that are booting: without a Node yet.
-	size, open, booting, room int
-	// leftover counts the unused nodes of its latest step, whichever source took it.
-	leftover int
-	// failure says why the step's launch will not come, or is "".
-	failure              string
-	failedAt, scaledUpAt time.Time
-	// busy is set while it takes part in another move, or is still giving up capacity.
-	busy bool
-}
-
-// facts is all that the rules know of one move.
-type facts struct {
-	now    time.Time
-	route  *Route
-	record record
-	source source
-	// targets is in order of preference, and last is the record's, or nil if it is gone.
-	targets []target
-	last    *target
-	// budget is the nodes' worth that may still be added, and alone says that no
-	// other move has extra nodes.
-	budget float64
-	alone  bool
-	// hindrance is a reason to start no step now, or "".
-	hindrance string
-}
-
-// decision is what follows. The record is stored before the target grows.
+// decision is what follows from the facts.
 type decision struct {
 	record record
-	// resize changes the size of the record's target. It gives up only open slots.
-	resize int
-	state  State
-	// message says the same for people.
+	// giveUp is how many of the launch's open slots go, before the record is stored.
+	giveUp int
+	// buy follows the record. It is nil for nothing.
+	buy *purchase
+	// offered includes the nodes that are being drained.
+	offered []*oldNode
+	outlook outlook
+
+	state State
+	// message says the same for people. It is logged, so it quotes nothing of a pod.
 	message string
+	// stuck is set for a wait that may well last until someone steps in.
+	stuck bool
 }
+
+type purchase struct {
+	*supply
+	nodes int
+}
+
+// left counts the old nodes that are still to go.
+func (f *facts) left() int {
+	if f.plan.inPlace() {
+		return len(f.plan.old)
+	}
+	return min(len(f.plan.old), f.spare)
+}
+
+// needsCluster reports whether the decision can depend on any pod.
+func (f *facts) needsCluster() bool {
+	return len(f.plan.targets) > 0 && f.left() > 0 && f.plan.hold == "" && !f.paused()
+}
+
+func (f *facts) paused() bool { return f.record.phase == stalled && f.now.Before(f.record.retryAt()) }
+
+// bound is the most empty nodes and open slots that a purchase may leave in the targets.
+func (f *facts) bound() int {
+	if f.record.active() {
+		return f.plan.Extra.Of(f.record.nodes)
+	}
+	return f.plan.Extra.Of(f.size)
+}
+
+// ahead is how many old nodes may have room set aside for them. After a stall it is
+// one, until a node has gone.
+func (f *facts) ahead() int {
+	if f.record.stalls > 0 {
+		return 1
+	}
+	return min(f.left(), f.bound(), max(1, f.share))
+}
+
+// whyNotBuy says why the nodes that a layout needs may not be bought, or is "".
+func (f *facts) whyNotBuy(l layout) string {
+	count, idle := l.toBuy(nil), f.idle
+	if f.plan.inPlace() {
+		// Empty nodes that make up the group's minimum are no extra.
+		idle = min(idle, f.spare)
+	}
+	switch {
+	case count == 0:
+		return ""
+	case f.unread > 0:
+		return "checking the targets' nodes for room before buying"
+	case f.refused:
+		return "nothing more is bought until the autoscaler takes an offer"
+	case idle+count > f.bound():
+		return fmt.Sprintf("the targets have %d empty nodes and open slots, and %s allows %d", idle, ExtraNodesTag, f.bound())
+	case idle+count > f.share:
+		return othersHoldAll
+	}
+	for _, s := range f.supplies {
+		wanted := l.toBuy(s)
+		if wanted == 0 {
+			continue
+		}
+		if wanted > s.room {
+			return s.group + " is too close to its maximum size"
+		}
+		if allowed, limit := f.headroom.allows(sizeOf(s.shapes[0].Node)); count > allowed {
+			return "the cluster is close to " + limit + ", and what is left is kept for pending pods"
+		}
+	}
+	return ""
+}
+
+const othersHoldAll = "other moves hold all of the extra nodes that --max-move-extra-nodes allows"
 
 func (f facts) decide() decision {
-	switch r := f.record; {
-	case !r.active():
-		return f.betweenSteps()
-	case !f.wanted():
-		d := decision{record: f.ended(moved, 0), state: Waiting, message: "the step is called off, since its target is gone or no longer wanted"}
-		if f.ownsSlots() {
-			d.resize = -f.last.open
+	if f.record.active() && f.progressAt.After(f.record.since) {
+		f.record.stalls = 0
+		if f.record.phase != launching {
+			f.record = f.record.enter(moving, f.now)
 		}
-		return d
-	case r.phase == launching:
-		return f.whileLaunching()
 	}
-	return f.whileDraining()
+	switch {
+	case len(f.plan.targets) == 0 && f.plan.hold != "":
+		return f.callOff(Blocked, f.plan.hold)
+	case len(f.plan.targets) == 0:
+		return f.callOff(Done, "no move is asked for")
+	case f.left() == 0 && len(f.plan.old) > 0:
+		return f.callOff(Done, "the group is at its minimum")
+	case f.left() == 0:
+		return f.callOff(Done, "no old node is left")
+	}
+	if f.record.phase == launching {
+		if d, failed := f.launchSetback(); failed {
+			return d
+		}
+		f.record = f.afterLaunch()
+	}
+	switch {
+	case f.paused():
+		return decision{record: f.record, state: BackingOff, message: "no old node went during the last step; " + f.record.retryText() +
+			". If new nodes joined and the autoscaler did not drain, " + refusalFlags}
+	case f.plan.hold != "":
+		return f.held()
+	}
+	return f.step()
 }
 
-// wanted reports whether the route still leads to the record's target.
-func (f facts) wanted() bool { return f.last != nil && f.last.ratio > 0 }
-
-// ownsSlots reports whether the target's open slots are the step's alone.
-func (f facts) ownsSlots() bool {
-	return f.record.phase == launching && f.last != nil && f.last.size <= f.record.goal && f.last.scaledUpAt.Before(f.record.since)
+func (f *facts) callOff(state State, why string) decision {
+	d := decision{state: state, message: why}
+	if f.launch != nil && !f.launch.takenOver {
+		d.giveUp = f.launch.open
+	}
+	return d
 }
 
-// ended is the record in its next phase.
-func (f facts) ended(next phase, extra int) record {
-	r := f.record
-	r.phase, r.since, r.extra = next, f.now, max(0, extra)
-	if next == failed {
+func (f *facts) launchSetback() (d decision, isOne bool) {
+	l, late := f.launch, f.now.Sub(f.record.since) >= joinTimeout
+	switch {
+	case l == nil || l.takenOver:
+	case l.failure != "" || late && l.open > 0:
+		r := f.record.enter(failed, f.now)
 		r.failures++
+		why := cmp.Or(l.failure, "AWS launched none in time")
+		return decision{record: r, giveUp: l.open, state: BackingOff, message: "cannot add nodes to " + l.group + ": " + why + "; " + r.retryText()}, true
+	case late && l.booting > 0:
+		return f.stall("new instances of " + l.group + " did not join the cluster"), true
 	}
-	if next == stalled {
-		r.stalls++
+	return decision{}, false
+}
+
+// afterLaunch is the record once the launch has nothing more to wait for.
+func (f *facts) afterLaunch() record {
+	r := f.record
+	switch l := f.launch; {
+	case l != nil && !l.takenOver && l.open+l.booting > 0:
+		return r
+	case l == nil || l.takenOver:
+		return r.enter(moving, f.now)
+	}
+	r.failures = 0
+	if f.progressAt.After(r.since) {
+		return r.enter(moving, f.now)
+	}
+	return r.enter(bought, f.now)
+}
+
+func (f *facts) stall(why string) decision {
+	r := f.record.enter(stalled, f.now)
+	r.stalls++
+	return decision{record: r, state: BackingOff, message: why + "; " + r.retryText()}
+}
+
+// held lets a step that is under way run out, which is no fault of the step's.
+func (f *facts) held() decision {
+	d := decision{record: f.record, state: Waiting, message: f.plan.hold}
+	if f.plan.holdBlocks {
+		d.state = Blocked
+	}
+	if f.overdue(0) {
+		d.record = record{}
+	}
+	return d
+}
+
+// overdue reports whether a step has gone without progress for its timeout, and so much more.
+func (f *facts) overdue(more time.Duration) bool {
+	if f.record.phase == bought {
+		more += f.plan.startUp()
+	}
+	return f.record.active() && f.record.phase != launching && f.now.Sub(f.record.since) >= f.plan.Timeout+more
+}
+
+// startUp is how long a new Node may take to become ready, shed its start-up taints and show its devices.
+func (p *plan) startUp() time.Duration { return min(10*time.Minute, p.Timeout) }
+
+func (f *facts) step() decision {
+	o := f.layOut()
+	draining, offers, whyNoOffer := f.offers(o.layout)
+	d := decision{record: f.record, outlook: o, offered: slices.Concat(draining, offers), buy: f.purchase(o.layout)}
+	d.state, d.message = f.describe(d, cmp.Or(whyNoOffer, o.lacking))
+	d.stuck = d.state == Waiting && d.message != nothingToMove && d.message != othersHoldAll
+	end := func(ended decision) decision {
+		ended.outlook = outlook{blocked: o.blocked}
+		return ended
+	}
+	nothingToDo := len(o.next) == 0
+	switch r := f.record; {
+	case f.overdue(0) && len(draining) == 0, f.overdue(longestDrain):
+		return end(f.stall("no old node went within " + f.plan.Timeout.String() + ": " + d.message))
+	case nothingToDo && r.phase == bought:
+		return end(f.stall("the nodes that were bought cannot be used: " + d.message))
+	case d.buy != nil:
+		d.record = f.begun(launching)
+		d.record.target = ref(d.buy.group)
+		d.record.goal = d.buy.size + d.buy.nodes
+		d.record.failures = d.buy.failures
+	case len(offers) > 0 && r.phase != launching && r.phase != moving:
+		d.record = f.begun(moving)
+	case nothingToDo && r.phase == moving:
+		d.record = record{}
+	}
+	if !d.record.active() {
+		d.offered = nil
+		return end(d)
+	}
+	return d
+}
+
+// launchFailedLately is true in a shortage, which passes by itself.
+func (f *facts) launchFailedLately() bool {
+	return slices.ContainsFunc(f.supplies, func(s *supply) bool { return s.failing })
+}
+
+// begun is the record in a phase of the present step, or of a new one.
+func (f *facts) begun(next phase) record {
+	r := f.record.enter(next, f.now)
+	r.generation = f.plan.digest()
+	if !f.record.active() {
+		r.nodes = f.size
 	}
 	return r
 }
 
-func (f facts) backOff(next phase, extra int, why string) decision {
-	r := f.ended(next, extra)
-	return decision{record: r, state: BackingOff, message: why + "; " + r.retryText()}
-}
-
-func (f facts) whileLaunching() decision {
-	r, t := f.record, f.last
-	late, missing := f.now.Sub(r.since) >= launchTimeout, r.goal-t.size+t.open
-	d := decision{record: r, state: Launching, message: fmt.Sprintf("growing %s to %d nodes", t.id, r.goal)}
-	switch {
-	case !f.ownsSlots():
-		return f.backOff(failed, 0, "the autoscaler needed "+t.id+" for waiting pods")
-	case missing > 0 && (t.failure != "" || late || t.open == 0 && t.room == 0):
-		return f.cutShort(missing)
-	case t.booting > 0 && late:
-		return f.backOff(stalled, r.extra, "new instances of "+t.id+" did not join the cluster")
-	case missing > 0 && t.open+t.booting == 0:
-		d.resize = min(missing, t.room, bootingAtOnce)
-	case missing == 0 && t.booting == 0:
-		f.record = f.ended(draining, r.extra)
-		return f.whileDraining()
-	}
-	return d
-}
-
-// cutShort gives up the nodes that did not come, and goes on if the rest are of use.
-func (f facts) cutShort(missing int) (d decision) {
-	t := f.last
-	why := "cannot add nodes to " + t.id + ": " + cmp.Or(t.failure, "it has no room, or AWS launched none in time")
-	if r := f.record; r.extra-missing >= t.least {
-		r.goal, r.extra = r.goal-missing, r.extra-missing
-		d = decision{record: r, state: Launching, message: why + "; going on with those that came"}
-	} else {
-		// The record keeps all of the step's nodes, since a launch may still land.
-		d = f.backOff(failed, r.extra, why)
-	}
-	d.resize = -t.open
-	return d
-}
-
-func (f facts) whileDraining() decision {
-	r, t := f.record, f.last
-	emptied := max(0, r.sourceSize-f.source.size)
-	unused, late := r.extra-int(math.Ceil(float64(emptied)*t.ratio-rounding)), f.now.Sub(r.since) >= f.route.Timeout
-	switch {
-	case f.source.spare == 0:
-	case emptied >= max(1, int(t.worth(r.extra)+rounding)):
-		unused = 0
-	case t.size < r.goal:
-		return f.backOff(failed, unused, t.id+" lost nodes during the step")
-	case late && emptied == 0:
-		return f.backOff(stalled, unused, fmt.Sprintf("no node was emptied within %s, so the extra nodes of %s are let go", f.route.Timeout, t.id))
-	case !late:
-		return decision{record: r, state: Draining, message: "the autoscaler may now drain nodes onto " + t.id}
-	}
-	r = f.ended(moved, unused)
-	r.failures, r.stalls = 0, 0
-	return decision{record: r, state: Waiting, message: fmt.Sprintf("a step to %s is over, with %d nodes emptied and %d left", t.id, emptied, f.source.size)}
-}
-
-// retryAt is the end of the backoff.
-func (r record) retryAt() time.Time {
-	doubled := func(first, longest time.Duration, count int) time.Time {
-		return r.since.Add(min(first<<min(max(0, count-1), 10), longest))
-	}
-	switch r.phase {
-	case failed:
-		return doubled(firstRetry, longestRetry, r.failures)
-	case stalled:
-		return doubled(firstStall, longestStall, r.stalls)
-	default:
-		return r.since
-	}
-}
-
-func (r record) retryText() string { return "next try at " + r.retryAt().UTC().Format(time.RFC3339) }
-
-// leftover counts the unused nodes that this move's last step still answers for.
-func (f facts) leftover() int {
-	if !f.wanted() {
-		return 0
-	}
-	return min(f.record.extra, f.last.leftover)
-}
-
-// trims reports whether the autoscaler should be made to remove the leftover nodes,
-// because no step will use them soon. By itself it might never: the scheduler
-// spreads pods over all of a step's nodes, so that none is underused.
-func (f facts) trims() bool {
-	r := f.record
-	return !r.active() && f.leftover() > 0 && !f.last.busy && (r.phase != moved || f.source.spare == 0) && f.now.Sub(r.since) < f.route.Timeout
-}
-
-func (f facts) betweenSteps() decision {
-	if f.leftover() == 0 && (f.record.phase != failed || f.now.Sub(f.record.since) >= firstRetry) {
-		f.record.extra = 0
-	}
-	switch r := f.record; {
-	case f.route.Blocked():
-		return decision{record: r, state: Blocked, message: f.route.Problems[0].Message}
-	case f.route.Pattern == nil:
-		return decision{state: Done, message: "no move is asked for"}
-	case f.source.spare == 0:
-		// The pods that caused a backoff may be back tomorrow.
-		if r.phase == moved && !f.trims() || f.now.Sub(r.retryAt()) > longestStall {
-			r = record{}
-		}
-		return decision{record: r, state: Done, message: "the group is at its minimum"}
-	case r.phase == failed && f.now.Before(r.retryAt()):
-		return decision{record: r, state: BackingOff, message: "the last launch fell short; " + r.retryText()}
-	case r.phase == stalled && f.now.Before(r.retryAt()):
-		return decision{record: r, state: BackingOff, message: "the last step moved no pods; " + r.retryText()}
-	case f.hindrance != "":
-		return f.wait(f.hindrance)
-	case f.source.ending:
-		return f.wait("drained instances are still shutting down")
-	}
-	return f.start()
-}
-
-func (f facts) wait(why string) decision {
-	return decision{record: f.record, state: Waiting, message: why}
-}
-
-// start uses a target's leftover nodes again, so that attempts never pile nodes up.
-func (f facts) start() decision {
-	why := "no target has room"
-	for _, t := range f.candidates() {
-		kept, allowed := t.leftover, t.nodesFor(max(0, f.budget))
-		wanted := min(t.nodesFor(float64(f.route.ExtraNodes)), kept+allowed, int(math.Ceil(float64(f.source.spare)*t.ratio)))
-		added := max(0, min(max(wanted, t.least)-kept, t.room))
-		switch {
-		case f.now.Sub(t.failedAt) < firstRetry:
-			why = "a launch in " + t.id + " has just failed"
-		case t.busy || t.open+t.booting > 0:
-			why = t.id + " is being resized"
-		case kept+added < t.least:
-		case !f.alone && added > allowed:
-			why = "other moves hold all of the extra nodes that are allowed"
-		default:
-			f.record.sourceSize, f.record.goal, f.record.target = f.source.size, t.size+added, ref(t.id)
-			f.record, f.last = f.ended(launching, kept+added), &t
-			f.last.failure = "" // It was the last step's.
-			return f.whileLaunching()
+// offers picks the nodes whose room is ready. The autoscaler lets its first candidate
+// use up a budget and then refuses the rest, so a further node that shares a budget
+// is offered only if that allows for both.
+func (f *facts) offers(l layout) (draining, offers []*oldNode, whyNone string) {
+	spent := map[string]int{}
+	spend := func(n *oldNode) {
+		for b, pods := range n.budgets {
+			spent[b.name] += pods
 		}
 	}
-	return f.wait(why)
+	for _, n := range l.next {
+		if n.draining {
+			draining = append(draining, n)
+			spend(n)
+		} else if n.waits != nil {
+			whyNone = budgetExhausted
+		}
+	}
+	candidates := slices.DeleteFunc(slices.Clone(l.ready), func(n *oldNode) bool { return n.draining || n.waits != nil })
+	if f.plan.gate != nil && len(candidates) > 0 {
+		candidates, whyNone = f.plan.gate(candidates, f)
+	}
+	mayGo := f.spare - len(draining)
+	if f.plan.inPlace() {
+		mayGo -= f.coming()
+	}
+	for _, n := range candidates {
+		affordable := true
+		for b, pods := range n.budgets {
+			affordable = affordable && (spent[b.name] == 0 || spent[b.name]+pods <= b.allowed)
+		}
+		if affordable && len(offers) < mayGo {
+			offers = append(offers, n)
+			spend(n)
+		}
+	}
+	return draining, offers, whyNone
 }
 
-// candidates keeps to a target that has just worked, and after a setback gives
-// the next one its turn.
-func (f facts) candidates() []target {
-	i := slices.IndexFunc(f.targets, func(t target) bool { return ref(t.id) == f.record.target })
-	switch {
-	case i < 0:
-		return f.targets
-	case f.leftover() > 0:
-		return f.targets[i : i+1]
-	case f.record.phase != moved:
-		i++
+// coming counts the rooms that are not ready yet.
+func (f *facts) coming() (count int) {
+	for _, r := range f.rooms {
+		if r.node == nil {
+			count++
+		}
 	}
-	return slices.Concat(f.targets[i:], f.targets[:i])
+	return count
 }
+
+// purchase is from one supply. The record can name only one, so the next waits until
+// this one's slots are filled.
+func (f *facts) purchase(l layout) *purchase {
+	i := slices.IndexFunc(l.rooms, func(r room) bool { return r.supply != nil })
+	if i < 0 || f.record.phase == launching && f.launch.open > 0 {
+		return nil
+	}
+	s := l.rooms[i].supply
+	if nodes := min(l.toBuy(s), s.atOnce); nodes > 0 {
+		return &purchase{s, nodes}
+	}
+	return nil
+}
+
+func (f *facts) describe(d decision, why string) (State, string) {
+	var names []string
+	for _, n := range d.offered {
+		names = append(names, n.Name)
+	}
+	slices.Sort(names)
+	switch o := d.outlook; {
+	case len(names) > 0 && f.refused:
+		return Draining, "the autoscaler has not taken its offer, so nothing more is bought; " + refusalFlags
+	case len(names) > 0:
+		return Draining, "the autoscaler may drain " + strings.Join(names, ", ")
+	case d.buy != nil:
+		return Launching, fmt.Sprintf("growing %s to %d nodes", d.buy.group, d.buy.size+d.buy.nodes)
+	case f.record.phase == launching:
+		return Launching, fmt.Sprintf("growing %s to %d nodes", f.launch.group, f.record.goal)
+	case len(o.next) == 0 && why != "" && f.launchFailedLately():
+		return BackingOff, why
+	case why != "":
+		return Waiting, why
+	case len(o.next) > 0:
+		return Launching, "waiting for new nodes to become ready"
+	case slices.ContainsFunc(f.old, func(n *oldNode) bool { return n.waits != nil && o.blocked[n.instance] == Obstacle{} }):
+		return Waiting, budgetExhausted
+	}
+	return Waiting, nothingToMove
+}
+
+// nothingToMove becomes Blocked if any node is, which only the whole of a move's memory can tell.
+const nothingToMove = "no old node has pods to move; empty ones are left to ordinary scale-down"

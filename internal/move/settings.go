@@ -4,10 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
 )
 
 // The tags with which a source asks for a move. Only Tag is needed.
@@ -15,13 +13,12 @@ const (
 	Tag           = "asg-provider/move-to"
 	ExtraNodesTag = "asg-provider/move-extra-nodes"
 	TimeoutTag    = "asg-provider/move-timeout"
-	IgnoreTag     = "asg-provider/move-ignore"
 )
 
 const (
-	defaultExtraNodes, mostExtraNodes = 3, 1000
-	// defaultTimeout outlasts the ten minutes for which a scale-up pauses
-	// scale-down, and the five after which an unremovable node is checked again.
+	defaultExtraNodes = 3
+	// defaultTimeout outlasts the autoscaler's own defaults: ten minutes without scale-down
+	// after a scale-up, and five before an unremovable node is checked again.
 	defaultTimeout                  = 20 * time.Minute
 	shortestTimeout, longestTimeout = time.Minute, 6 * time.Hour
 )
@@ -30,20 +27,18 @@ const (
 type Settings struct {
 	// Pattern is nil for a group that asks for no move.
 	Pattern *regexp.Regexp
-	// ExtraNodes bounds a step, in the source's nodes' worth.
-	ExtraNodes int
-	// Timeout is how long a step's nodes wait for pods.
+	// Extra bounds the targets' empty nodes and open slots. A percentage is of the source.
+	Extra Bound
+	// Timeout is how long a step lasts if no old node goes.
 	Timeout time.Duration
-	// Ignored holds the keys of labels, taints and resources that keep no pod out.
-	Ignored []string
 }
 
 // ReadSettings reads the tags as people type them.
 func ReadSettings(tags map[string]string) (Settings, error) {
-	s := Settings{ExtraNodes: defaultExtraNodes, Timeout: defaultTimeout}
+	s := Settings{Extra: Bound{Number: defaultExtraNodes}, Timeout: defaultTimeout}
 	seen := map[string]string{}
 	for key, value := range tags {
-		for _, tag := range [...]string{Tag, ExtraNodesTag, TimeoutTag, IgnoreTag} {
+		for _, tag := range [...]string{Tag, ExtraNodesTag, TimeoutTag} {
 			if !strings.EqualFold(strings.TrimSpace(key), tag) {
 				continue
 			}
@@ -70,16 +65,12 @@ func (s *Settings) set(tag, value string) (err error) {
 			return fmt.Errorf("must be a regular expression such as ^spot-: %w", err)
 		}
 	case ExtraNodesTag:
-		if s.ExtraNodes, err = strconv.Atoi(value); err != nil || s.ExtraNodes < 1 || s.ExtraNodes > mostExtraNodes {
-			return fmt.Errorf("must be a whole number from 1 to %d", mostExtraNodes)
-		}
+		return s.Extra.Set(value)
 	case TimeoutTag:
 		s.Timeout, err = time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(value), "")))
 		if err != nil || s.Timeout < shortestTimeout || s.Timeout > longestTimeout {
 			return errors.New("must be a duration from 1m to 6h")
 		}
-	case IgnoreTag:
-		s.Ignored = strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	}
 	return nil
 }

@@ -73,6 +73,7 @@ func (p *Provider) Run(ctx context.Context, ready func()) {
 	ready = sync.OnceFunc(ready)
 	var tasks sync.WaitGroup
 	var pricing sync.Mutex
+	tasks.Go(func() { p.Moves.Run(ctx) })
 	p.Groups.Run(ctx, func(groups []*awsapi.Group) {
 		built := p.Templates.Update(ctx, groups)
 		tasks.Go(func() {

@@ -23,7 +23,6 @@ type Group struct {
 
 	offered, protected []string
 	hiddenSlots        int
-	raisedMin          bool
 }
 
 func (v *View) show(n *nodegroup.NodeGroup) Group {
@@ -38,12 +37,6 @@ func (v *View) show(n *nodegroup.NodeGroup) Group {
 		shown.Target -= g.hiddenSlots
 		shown.Placeholders = n.Placeholders[:n.Shortfall()-g.hiddenSlots]
 		g.NodeGroup = &shown
-	}
-	if keep := min(wish.Keep, g.Target); keep > g.Min {
-		shown := *g.NodeGroup
-		shown.Min = keep
-		g.NodeGroup = &shown
-		g.raisedMin = true
 	}
 	return g
 }
@@ -77,9 +70,6 @@ func (g Group) Reasons() (reasons []string) {
 	}
 	if g.hiddenSlots > 0 {
 		reasons = append(reasons, fmt.Sprintf("its target leaves out %d that a move has asked AWS for", g.hiddenSlots))
-	}
-	if g.raisedMin {
-		reasons = append(reasons, "a move is bringing pods here, and has raised its minimum for now")
 	}
 	return reasons
 }

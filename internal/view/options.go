@@ -32,9 +32,7 @@ func (v *View) Options(caller *asg.Connection, g Group, defaults Defaults) *temp
 		return options
 	}
 	if len(state.offered) > 0 {
-		options = drainingAfter(0, options)
-	} else if v.steps.Wish(g.ID).Drains {
-		options = drainingAfter(5*time.Second, options)
+		options = drainingAtOnce(options)
 	}
 	if options != nil && defaults.HasStartupTime && onlyForScaleDown(options, defaults) && state.countingReadyNodes() {
 		return nil
@@ -42,15 +40,15 @@ func (v *View) Options(caller *asg.Connection, g Group, defaults Defaults) *temp
 	return options
 }
 
-// drainingAfter makes a node unneeded however busy it is. own may be nil.
-func drainingAfter(unneeded time.Duration, own *templates.Options) *templates.Options {
+// drainingAtOnce makes a node unneeded however busy it is. own may be nil.
+func drainingAtOnce(own *templates.Options) *templates.Options {
 	var options templates.Options
 	if own != nil {
 		options = *own
 	}
 	options.ScaleDownUtilizationThreshold = new(everyNode)
 	options.ScaleDownGPUUtilizationThreshold = new(everyNode)
-	options.ScaleDownUnneededTime = &unneeded
+	options.ScaleDownUnneededTime = new(time.Duration(0))
 	return &options
 }
 

@@ -41,10 +41,6 @@ type Wish struct {
 	HiddenSlots int
 	// Probed says that the latest launch was a step's, so that its failure caps no group.
 	Probed bool
-	// Keep raises the group's minimum, as far as its target.
-	Keep int
-	// Drains makes every node a candidate for removal.
-	Drains bool
 }
 
 // View is safe for concurrent use, and its reads never wait.

@@ -33,6 +33,7 @@ import (
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 	"github.com/asgprovider/asg-provider/internal/awssim"
 	"github.com/asgprovider/asg-provider/internal/awssim/simtest"
+	"github.com/asgprovider/asg-provider/internal/cluster/clustertest"
 	"github.com/asgprovider/asg-provider/internal/provider"
 	"github.com/asgprovider/asg-provider/internal/server"
 	pb "github.com/asgprovider/asg-provider/proto/externalgrpc"
@@ -48,10 +49,14 @@ type World struct {
 	*testing.T
 	pb.CloudProviderClient
 	Sim *awssim.Sim
+	// Kube is the cluster, which only moves read.
+	Kube *clustertest.Server
 	// These are the server's flags, which Start reads.
 	Config           asg.Config
 	Discovery, Nodes []string
 	Cluster          string
+	// Prepare, if set, stands for the remaining flags.
+	Prepare func(*provider.Provider)
 
 	Provider *provider.Provider
 	Conn     *grpc.ClientConn
@@ -59,6 +64,7 @@ type World struct {
 	// Stop shuts the server down as SIGTERM does.
 	Stop func()
 
+	rpcs     *bufconn.Listener
 	registry *prometheus.Registry
 	logs     *observer.ObservedLogs
 	// cutOff is set while the running process cannot reach AWS.
@@ -70,13 +76,13 @@ func Run(t *testing.T, test func(*World)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(time.Minute) }) // Calls that were on their way to AWS arrive.
-		test((&World{T: t, Sim: awssim.New(), Discovery: []string{simtest.Discovery}}).Replica())
+		test((&World{T: t, Sim: awssim.New(), Kube: clustertest.New(), Discovery: []string{simtest.Discovery}}).Replica())
 	})
 }
 
 // Replica is another process, not yet started, with the same flags and account.
 func (w *World) Replica() *World {
-	replica := &World{T: w.T, Sim: w.Sim, Config: w.Config, Discovery: w.Discovery, Nodes: w.Nodes, Cluster: w.Cluster, Stop: func() {}}
+	replica := &World{T: w.T, Sim: w.Sim, Kube: w.Kube, Prepare: w.Prepare, Config: w.Config, Discovery: w.Discovery, Nodes: w.Nodes, Cluster: w.Cluster, Stop: func() {}}
 	w.T.Cleanup(func() {
 		if replica.Stop(); w.Failed() && replica.logs != nil {
 			for _, entry := range replica.logs.All()[:min(replica.logs.Len(), 100)] {
@@ -170,10 +176,32 @@ func (w *World) Start() {
 	w.cutOff = new(atomic.Bool)
 	account.HTTPClient = cuttable{account.HTTPClient, w.cutOff}
 	w.Provider = provider.New(w.Config, account, log, w.registry)
+	w.Provider.Moves.Cluster = w.Kube.Client()
+	if w.Prepare != nil {
+		w.Prepare(w.Provider)
+	}
 	srv := server.New(w.Provider, nil, log, w.registry)
 	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan error)
 	go func() { served <- srv.Serve(ctx, server.Listeners{RPCs: []net.Listener{rpcs}, Metrics: w.Metrics}) }()
+	w.rpcs = rpcs
+	w.connect()
+	w.Stop = sync.OnceFunc(func() {
+		cancel()
+		if err := <-served; err != nil {
+			w.Error(err)
+		}
+		w.Conn.Close()
+	})
+	for range 300 {
+		if time.Sleep(100 * time.Millisecond); w.Logged("ready") > 0 {
+			return
+		}
+	}
+}
+
+func (w *World) connect() {
+	rpcs := w.rpcs
 	conn, err := grpc.NewClient("passthrough:provider", grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return rpcs.DialContext(ctx) }),
 		grpc.WithUnaryInterceptor(func(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
@@ -183,18 +211,12 @@ func (w *World) Start() {
 		}))
 	w.OK(err)
 	w.Conn, w.CloudProviderClient = conn, pb.NewCloudProviderClient(conn)
-	w.Stop = sync.OnceFunc(func() {
-		cancel()
-		if err := <-served; err != nil {
-			w.Error(err)
-		}
-		conn.Close()
-	})
-	for range 300 {
-		if time.Sleep(100 * time.Millisecond); w.Logged("ready") > 0 {
-			return
-		}
-	}
+}
+
+// Reconnect closes the client's connection. The next call opens another.
+func (w *World) Reconnect() {
+	w.Conn.Close()
+	w.connect()
 }
 
 // OK ends the test on an error.
