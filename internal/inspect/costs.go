@@ -34,6 +34,9 @@ func fleetCostText(cost pricing.Cost) string {
 	if saving := cost.Saving(); saving > 0 {
 		text += fmt.Sprintf(", which saves $%.2f (%.0f%%) against on-demand", saving, 100*saving/cost.OnDemand)
 	}
+	if cost.ExtraNodes > 0 {
+		text += fmt.Sprintf("; $%.2f is for extra nodes of moves (%d)", cost.Extra, cost.ExtraNodes)
+	}
 	if cost.Estimated {
 		return "~" + text + "; ~ marks an estimate"
 	}

@@ -78,7 +78,7 @@ func StatusOf(p *provider.Provider) Status {
 	for _, n := range p.View.Groups() {
 		group := GroupStatus{ID: n.ID, Unlisted: n.Unlisted, Min: n.Min, Max: n.Max, Target: n.Target, OpenSlots: n.Shortfall(), Caps: capsOf(n.NodeGroup), Notes: n.Reasons()}
 		group.Outdated = p.View.Outdated(n)
-		group.Cost = p.Prices.Running(n.NodeGroup)
+		group.Cost = p.Prices.Running(n.NodeGroup, p.Moves.ExtraNodes()[n.ID])
 		s.Cost = s.Cost.Plus(group.Cost)
 		for _, instance := range p.Groups.WithoutNode(n.NodeGroup) {
 			group.WithoutNode = append(group.WithoutNode, NodelessInstance{instance.ID, int(instance.For.Seconds())})

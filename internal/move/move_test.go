@@ -89,7 +89,7 @@ func TestWhatTheAutoscalerAndOperatorsSeeOfAStep(t *testing.T) {
 		equal(c, "extra nodes and nodes left", []float64{extra, left}, []float64{3, 4})
 		equal(c, "extra nodes by target", c.Provider.Moves.ExtraNodes(), map[string]int{"spot": 3})
 		equal(c, "log lines", []int{c.Logged("growing spot to 3 nodes"), c.Logged("may drain node-")}, []int{1, 1})
-		c.statusSays("od: move, 4 to go: the autoscaler may drain node-")
+		c.statusSays("od: move, 4 to go: the autoscaler may drain node-", "$0.21 is for extra nodes of moves (3)")
 	})
 }
 

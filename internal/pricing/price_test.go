@@ -116,13 +116,14 @@ func TestRunningInstancesArePricedByTheirOwnTypeAndZone(t *testing.T) {
 					simtest.Fail(sim, c.denied, simtest.Denied())
 				}
 				registry := prometheus.NewRegistry()
-				registry.MustRegister(load(t, sim, awssim.Region).Collector(func() []*nodegroup.NodeGroup { return []*nodegroup.NodeGroup{{ID: "g", Group: sim.Group("g")}} }))
+				registry.MustRegister(load(t, sim, awssim.Region).Collector(func() []*nodegroup.NodeGroup { return []*nodegroup.NodeGroup{{ID: "g", Group: sim.Group("g")}} },
+					func() map[string]int { return map[string]int{"g": 1} }))
 				families, err := registry.Gather()
 				if err != nil {
 					t.Fatal(err)
 				}
 				const onDemand = 1.8
-				for i, want := range []float64{c.hourly, onDemand, c.estimated} {
+				for i, want := range []float64{c.hourly / 2, c.hourly, onDemand, c.estimated} {
 					expect(t, pricing.Price{Hourly: families[i].GetMetric()[0].GetGauge().GetValue()}, want, "")
 				}
 			})

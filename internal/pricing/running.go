@@ -16,21 +16,31 @@ type Cost struct {
 	OnDemand float64 `json:"onDemand"`
 	// Estimated is set if any part of either figure is an estimate.
 	Estimated bool `json:"estimated"`
+	// ExtraNodes are empty nodes in the targets of moves and replacements. Extra is their part of Hourly.
+	ExtraNodes int     `json:"extraNodes,omitempty"`
+	Extra      float64 `json:"extra,omitempty"`
 }
 
 // Plus is the cost of both.
 func (c Cost) Plus(other Cost) Cost {
-	return Cost{c.Hourly + other.Hourly, c.OnDemand + other.OnDemand, c.Estimated || other.Estimated}
+	c.Hourly += other.Hourly
+	c.OnDemand += other.OnDemand
+	c.Estimated = c.Estimated || other.Estimated
+	c.ExtraNodes += other.ExtraNodes
+	c.Extra += other.Extra
+	return c
 }
 
 // Saving is against on-demand. A price tag above the list price makes it negative.
 func (c Cost) Saving() float64 { return c.OnDemand - c.Hourly }
 
 // Running is the cost of a node group's instances, each by its own type and zone.
-func (b *Book) Running(n *nodegroup.NodeGroup) (total Cost) {
+// Its extra nodes are taken to cost the group's mean.
+func (b *Book) Running(n *nodegroup.NodeGroup, extraNodes int) (total Cost) {
 	tagPrice, tagged, _ := Override(n.Group)
 	machines := b.fleet.Machines(n.Group.Name)
 	share := onDemandShare(n.Group)
+	running := 0
 	for _, instance := range n.Instances() {
 		if !capacity.Fills(instance) {
 			continue
@@ -46,6 +56,10 @@ func (b *Book) Running(n *nodegroup.NodeGroup) (total Cost) {
 			cost.Estimated = cost.Estimated || spot.Source == Estimate || share > 0
 		}
 		total = total.Plus(cost)
+		running++
+	}
+	if total.ExtraNodes = min(extraNodes, running); total.ExtraNodes > 0 {
+		total.Extra = total.Hourly * float64(total.ExtraNodes) / float64(running)
 	}
 	return total
 }

@@ -57,7 +57,7 @@ func New(config asg.Config, account aws.Config, log *zap.Logger, registry promet
 	p.Moves.Capped = p.Caps.Capped
 	p.Caps.Disregards = func(id string) bool { return p.Moves.Wish(id).Probed }
 	p.View = view.New(p.Groups, p.Templates, p.Caps, p.Outdated, p.Moves, log)
-	registry.MustRegister(p.Groups.Collector(), p.Templates.Collector(), p.Prices.Collector(p.Groups.NodeGroups), p.Moves, p.View)
+	registry.MustRegister(p.Groups.Collector(), p.Templates.Collector(), p.Prices.Collector(p.Groups.NodeGroups, p.Moves.ExtraNodes), p.Moves, p.View)
 	return p
 }
 
