@@ -92,6 +92,7 @@ func TestAFenceThatCannotBeLiftedIsReportedAndLiftedLater(t *testing.T) {
 		w.Loop(15 * time.Minute)
 		_, tagged := w.Sim.Group("g").Tags[scale.FenceTag]
 		equal(w, "tagged, logged, and its age", [3]any{tagged, w.Logged("cannot lift the fence") > 0, metric(w, "group_fence_age_seconds", "g")}, [3]any{true, true, 900})
+		equal(w, "blocked", metric(w, "group_fence_blocked", "resuming is denied"), 1)
 		simtest.Fail(w.Sim, resume, nil)
 		w.Loop(time.Minute)
 		leftAsFound(w)
@@ -309,7 +310,7 @@ func TestSteadyRequestsKeepNoFenceUp(t *testing.T) {
 		w.AddLive(short(3, 2))
 		established(w)
 		w.OK(w.Decrease(-1))
-		for range 8 {
+		for range 9 {
 			time.Sleep(9 * time.Second)
 			w.OK(w.Increase("g", 1))
 		}
@@ -383,5 +384,79 @@ func TestAnIncreaseAfterADeletionThatAReadShowsNeedsNoFence(t *testing.T) {
 		w.OK(w.Increase("g", 1))
 		w.Sized(4, 4)
 		equal(w, "suspensions", w.Sim.Calls()[suspend], 0)
+	})
+}
+
+func TestAFenceEndsThoughTheProcessRestartsEveryThreeMinutes(t *testing.T) {
+	for _, first := range []time.Duration{time.Second, 15 * time.Second, time.Minute} {
+		t.Run(first.String(), func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.Add(spec{Desired: 2})
+				w.Start()
+				w.OK(w.Increase("g", 1))
+				w.Loop(first)
+				equal(w, "fenced at first", fenced(w), true)
+				for range 2 {
+					w.Kill()
+					w.Start()
+					w.Loop(3 * time.Minute)
+				}
+				leftAsFound(w)
+			})
+		})
+	}
+}
+
+func TestAFencesAgeOutlastsRestarts(t *testing.T) {
+	for _, skew := range []time.Duration{0, 24 * time.Hour, -24 * time.Hour} {
+		t.Run(skew.String(), func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.Add(spec{Desired: 2})
+				w.Sim.Configure(func(s *awssim.Settings) { s.ClockSkew = skew })
+				w.Start()
+				w.OK(w.Increase("g", 1))
+				began := time.Now()
+				for range 15 {
+					w.Kill()
+					w.Start()
+					w.Loop(time.Minute)
+					// AWS's clock is known to the second, and each takeover passes the time on.
+					if age, want := metric(w, "group_fence_age_seconds", "g"), int(time.Since(began).Seconds()); age < want-10 || age > want+10 {
+						w.Fatalf("the age is %d s after %d s", age, want)
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestNoFenceIsLoggedAsLiftedIfSuspendingIsDenied(t *testing.T) {
+	for name, deny := range map[string]func(*world){
+		"upstream's policy": upstreamsPolicy,
+		"tagging allowed":   func(w *world) { simtest.Fail(w.Sim, suspend, simtest.Denied()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.Add(spec{Desired: 2})
+				deny(w)
+				w.Start()
+				w.OK(w.Increase("g", 1))
+				w.Loop(fenceLife)
+				equal(w, "unfenced, and lifted", [2]int{w.Logged("is unfenced"), w.Logged("lifted")}, [2]int{1, 0})
+				leftAsFound(w)
+			})
+		})
+	}
+}
+
+func TestAWSsOwnTagsLeaveRoomForTheFence(t *testing.T) {
+	inWorld(t, func(w *world) {
+		group := spec{Desired: 2, Suspended: []string{awsapi.ProcessTerminate}, Tags: tags{"aws:a": "x", "aws:b": "x", "aws:c": "x"}}
+		for i := range 47 {
+			group.Tags[fmt.Sprint("t", i)] = "x"
+		}
+		w.Add(group)
+		established(w)
+		equal(w, "the age of an untagged fence", metric(w, "group_fence_age_seconds", "g"), 0)
 	})
 }

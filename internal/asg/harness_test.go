@@ -87,3 +87,20 @@ func metric(w *world, name, label string) int {
 	sum, _ := w.Metric(name, label)
 	return int(sum)
 }
+
+// upstreamsPolicy limits the role to what the autoscaler's AWS README recommends.
+func upstreamsPolicy(w *world) {
+	w.AllowPolicy("minimal", activities, "autoscaling:DescribeAutoScalingInstances", "autoscaling:DescribeLaunchConfigurations",
+		"ec2:DescribeImages", "ec2:DescribeInstanceTypes", "ec2:DescribeLaunchTemplateVersions", "ec2:GetInstanceTypesFromInstanceRequirements", "eks:DescribeNodegroup")
+}
+
+func ownerSets(w *world, desired int) {
+	w.Sim.Edit("g", func(g *awssim.Group) { g.Desired = desired })
+}
+
+// scan begins a loop at the given interval, for so long.
+func scan(w *world, interval, span time.Duration) {
+	for end := time.Now().Add(span); time.Now().Before(end); time.Sleep(interval) {
+		w.OK(w.BeginLoop())
+	}
+}

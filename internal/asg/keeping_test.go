@@ -204,6 +204,7 @@ func TestAPendingInstanceDelaysNoDecrease(t *testing.T) {
 				w.AddLive(group)
 				w.Start()
 				if registered {
+					w.OK(w.BeginLoop())
 					w.GroupOf(w.Instances("g")[1].GetId())
 				}
 				w.OK(w.Decrease(-3))

@@ -3,6 +3,7 @@ package asg_test
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -215,4 +216,55 @@ func TestALoweringHappensHoweverSlowAWSIs(t *testing.T) {
 		w.Loop(fenceLife)
 		leftAsFound(w)
 	})
+}
+
+// The autoscaler deletes failed slots one group after another, inside its loop.
+func TestGivingUpSlotsHoldsNoLoop(t *testing.T) {
+	for role, policy := range map[string]func(*world){"full policy": func(*world) {}, "upstream's policy": upstreamsPolicy} {
+		t.Run(role, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				fleet(w, 300, short(3, 2))
+				policy(w)
+				established(w)
+				began := time.Now()
+				for i := range 300 {
+					w.OK(w.Delete(name(i), slotsOf(w, name(i))...))
+				}
+				if held := time.Since(began); held >= time.Second {
+					w.Errorf("the loop waited %s for AWS", held)
+				}
+				w.Loop(8 * time.Minute)
+				equal(w, "lowered and clean", groupsWhere(w, func(g *awsapi.Group) bool { return g.Desired == 2 && len(g.Tags) == 1 && len(g.Suspended) == 0 }), 300)
+			})
+		})
+	}
+}
+
+func TestThrottlingTurnsNoIncreaseAway(t *testing.T) {
+	for seed := range uint64(5) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				w.Add(spec{Desired: 2, Max: 50})
+				established(w)
+				var mu sync.Mutex
+				chance := rand.New(rand.NewPCG(seed, 0))
+				w.Sim.Configure(func(s *awssim.Settings) {
+					s.Intercept = func(string) (fault awssim.Fault) {
+						mu.Lock()
+						defer mu.Unlock()
+						if chance.IntN(2) == 0 {
+							fault.Before = awssim.Throttled()
+						}
+						return fault
+					}
+				})
+				for range 40 {
+					w.OK(w.Increase("g", 1))
+					w.Loop(10 * time.Second)
+				}
+				w.Loop(2 * time.Minute)
+				w.Sized(42, 42)
+			})
+		})
+	}
 }

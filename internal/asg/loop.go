@@ -75,7 +75,7 @@ func (g *group) newMachine() *machine {
 	config := scale.Config{
 		Epoch: strings.ToLower(rand.Text()[:10]), ReadOnly: m.config.ReadOnly, NoWatch: m.config.NoWatch,
 		SyncLimits: m.config.SyncSizeLimits, Mode: m.config.Mode, StuckAfter: m.stuckAfter(),
-		Disowns: m.config.Selector.Disowns, HasNode: m.HasNode,
+		Disowns: m.config.Selector.Disowns,
 	}
 	if limits, named := m.config.Selector.Named[g.name]; named {
 		config.Limits = &limits
@@ -106,7 +106,7 @@ func (g *group) step(state *machine, event scale.Event) {
 			state.discard()
 		}
 	}()
-	effects := state.Step(event, time.Now(), m.Contact())
+	effects := state.Step(event, time.Now(), scale.Facts{Contact: m.Contact(), PendingNodes: g.pendingNodes()})
 	g.publish(state.NodeGroups())
 	for _, notify := range effects.Notify {
 		notify()

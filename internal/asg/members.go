@@ -90,7 +90,11 @@ func (m *members) replace(g *group, before, after []awsapi.Instance) {
 }
 
 // NodeGroupFor finds the listed node group of an instance or placeholder, or nil.
-func (m *Manager) NodeGroupFor(node NodeRef) *nodegroup.NodeGroup {
+func (m *Manager) NodeGroupFor(caller *Connection, node NodeRef) *nodegroup.NodeGroup {
+	// Only the autoscaler's word makes an instance a Node.
+	if !m.InCharge(caller) {
+		node.Name = ""
+	}
 	found := m.members.ofNode(node)
 	g, zone := found.group, found.zone
 	if name, placeholderZone, isPlaceholder := nodegroup.ParsePlaceholderID(node.ProviderID); g == nil && isPlaceholder {
@@ -128,4 +132,14 @@ func (g *group) index(instances []awsapi.Instance) {
 	}
 	// Keeping an equal list from an earlier poll would hold every instance twice.
 	g.indexed = instances
+}
+
+// pendingNodes lists the group's pending instances that have a Node. The group must be locked.
+func (g *group) pendingNodes() (ids []string) {
+	for _, instance := range g.indexed {
+		if capacity.PhaseOf(instance.State) == capacity.Starting && g.manager.HasNode(instance.ID) {
+			ids = append(ids, instance.ID)
+		}
+	}
+	return ids
 }

@@ -12,9 +12,9 @@ import (
 // collector reads the snapshot at each scrape, so a removed group's series go
 // away with it.
 type collector struct {
-	manager                            *Manager
-	gauges                             []groupGauge
-	age, instances, failures, unfenced *prometheus.Desc
+	manager                                     *Manager
+	gauges                                      []groupGauge
+	age, instances, failures, unfenced, blocked *prometheus.Desc
 }
 
 type groupGauge struct {
@@ -33,10 +33,11 @@ func (m *Manager) Collector() prometheus.Collector {
 		instances: perGroup("instances", "Instances by lifecycle state.", "state"),
 		failures:  perGroup("launch_failures_total", "Failed launches that left the group short. A split group counts as one.", "reason"),
 		unfenced:  perGroup("unfenced_writes_total", "Writes that needed the fence and were made without it; the log says why. A split group counts as one."),
+		blocked:   perGroup("fence_blocked", "1 while a fence is due to be lifted and cannot be. A split group counts as one.", "reason"),
 		gauges: []groupGauge{
 			{perGroup("stuck_instances", "Instances pending for over a third of --stuck-launch-timeout."), func(n *nodegroup.NodeGroup) int { return n.PendingFor(m.stuckAfter()) }},
 			{perGroup("instances_without_node", "Instances in service with no Node for over a third of --stuck-launch-timeout."), m.overdueNodes},
-			{perGroup("fence_age_seconds", "How long a fence has stood, be it this process's or another's; 0 for none."), func(n *nodegroup.NodeGroup) int {
+			{perGroup("fence_age_seconds", "How long a fence has stood, across restarts and replicas; 0 for none."), func(n *nodegroup.NodeGroup) int {
 				if n.Fence.State == "" {
 					return 0
 				}
@@ -57,6 +58,7 @@ func (c *collector) Describe(descs chan<- *prometheus.Desc) {
 	descs <- c.instances
 	descs <- c.failures
 	descs <- c.unfenced
+	descs <- c.blocked
 	for _, gauge := range c.gauges {
 		descs <- gauge.desc
 	}
@@ -83,6 +85,13 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 		metrics <- prometheus.MustNewConstMetric(c.unfenced, prometheus.CounterValue, float64(status.UnfencedWrites), g.name)
 		for reason, count := range status.Failures {
 			metrics <- prometheus.MustNewConstMetric(c.failures, prometheus.CounterValue, float64(count), g.name, string(reason))
+		}
+	}
+	// A group that is no longer managed can still have a fence to finish.
+	for _, value := range c.manager.groups.Range {
+		g := value.(*group)
+		if obstacle := g.status().Obstacle; obstacle != "" {
+			metrics <- prometheus.MustNewConstMetric(c.blocked, prometheus.GaugeValue, 1, g.name, string(obstacle))
 		}
 	}
 }

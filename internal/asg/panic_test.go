@@ -48,8 +48,9 @@ func TestAPanicCostsOneGroupWhatARestartWould(t *testing.T) {
 		simtest.Add(sim, other, awsapi.LaunchTemplate{})
 		// The group's loop logs this line, so the panic comes with a fence up.
 		core, _ := observer.New(zap.InfoLevel)
+		var panicked atomic.Bool
 		log := zap.New(core, zap.Hooks(func(entry zapcore.Entry) error {
-			if entry.Message == "lowered desired capacity" {
+			if entry.Message == "increased size" && !panicked.Swap(true) {
 				panic("in the loop")
 			}
 			return nil
@@ -60,7 +61,7 @@ func TestAPanicCostsOneGroupWhatARestartWould(t *testing.T) {
 		go m.Run(t.Context(), func([]*awsapi.Group) {})
 		synctest.Wait()
 
-		if err := m.Decrease(t.Context(), "g", -1); !errors.Is(err, scale.ErrUnavailable) {
+		if err := m.Increase(t.Context(), "g", 1); !errors.Is(err, scale.ErrUnavailable) {
 			t.Errorf("the request that met the panic got %v", err)
 		}
 		if err := m.Increase(t.Context(), "other", 1); err != nil {
@@ -71,7 +72,7 @@ func TestAPanicCostsOneGroupWhatARestartWould(t *testing.T) {
 			t.Error("the other group's failure went unseen")
 		}
 		time.Sleep(2 * fenceLife)
-		if g := sim.Group("g"); len(g.Suspended) > 0 || g.Desired != 2 {
+		if g := sim.Group("g"); len(g.Suspended) > 0 || g.Desired != 4 {
 			t.Errorf("desired capacity is %d, and %v is suspended", g.Desired, g.Suspended)
 		}
 		if err := m.Increase(t.Context(), "g", 1); err != nil {

@@ -306,10 +306,10 @@ func TestARefusedLoweringRestoresTheTarget(t *testing.T) {
 		w.AddLive(short(4, 2))
 		w.Start()
 		simtest.Fail(w.Sim, setDesired, simtest.Denied())
-		w.Fails(w.Decrease(-2), codes.PermissionDenied, setDesired)
+		w.OK(w.Decrease(-2))
 		w.Loop(fenceLife)
 		w.Sized(4, 4)
-		equal(w, "attempts", w.Sim.Calls()[setDesired], 1)
+		equal(w, "attempts, and warnings", [2]int{w.Sim.Calls()[setDesired], w.Logged("cannot set desired capacity")}, [2]int{1, 1})
 		leftAsFound(w)
 	})
 }

@@ -271,6 +271,9 @@ func (a API) Resume(ctx context.Context, name, process string) error {
 
 // Unprotect clears scale-in protection.
 func (a API) Unprotect(ctx context.Context, name string, ids []string) error {
+	if len(ids) == 0 {
+		return nil
+	}
 	return a.Protect(ctx, name, ids, false)
 }
 

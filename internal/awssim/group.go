@@ -276,17 +276,17 @@ func (g *group) wanted() int { return g.Desired + g.Surge + g.rebalancing.owed*g
 
 // forgetUnwantedLaunches stops counting the launches in flight that capacity has no room for.
 func (g *group) forgetUnwantedLaunches() {
-	attempts := 0
+	g.forgotten = min(g.attempts(), g.forgotten+max(0, -g.unfilled())/g.weight())
+}
+
+// attempts counts the launches in flight.
+func (g *group) attempts() (total int) {
 	for _, count := range g.inFlight {
-		attempts += count
+		total += count
 	}
-	g.forgotten = min(attempts, g.forgotten+max(0, -g.unfilled())/g.weight())
+	return total
 }
 
 func (g *group) unfilled() int {
-	missing := g.wanted() - g.capacity() + g.forgotten*g.weight()
-	for _, attempts := range g.inFlight {
-		missing -= attempts * g.weight()
-	}
-	return missing
+	return g.wanted() - g.capacity() - (g.attempts()-g.forgotten)*g.weight()
 }

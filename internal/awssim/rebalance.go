@@ -64,7 +64,7 @@ func (g *group) zoneToRebalanceInto() string {
 }
 
 func (g *group) canFinishRebalancing() bool {
-	return g.rebalancing.owed > 0 && !g.Suspends(awsapi.ProcessTerminate) &&
+	return g.rebalancing.owed > 0 && !g.Suspends(awsapi.ProcessTerminate) && g.attempts() == 0 &&
 		!slices.ContainsFunc(g.Instances, func(instance awsapi.Instance) bool { return instance.State == "Pending" })
 }
 

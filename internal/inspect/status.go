@@ -67,6 +67,8 @@ type NodelessInstance struct {
 type FenceStatus struct {
 	State string    `json:"state"`
 	Since time.Time `json:"since"`
+	// Obstacle says why it cannot be lifted.
+	Obstacle string `json:"obstacle,omitempty"`
 }
 
 // StatusOf reads a provider's memory, and never AWS. The server adds what it knows of itself.
@@ -90,7 +92,7 @@ func StatusOf(p *provider.Provider) Status {
 			group.LastFailure = &LaunchFailure{failure.Reason, failure.Message, failure.Time}
 		}
 		if n.Fence.State != "" {
-			group.Fence = &FenceStatus{string(n.Fence.State), n.Fence.Since}
+			group.Fence = &FenceStatus{string(n.Fence.State), n.Fence.Since, string(n.Fence.Obstacle)}
 		}
 		if n.PendingDecrease > 0 {
 			group.Notes = append(group.Notes, fmt.Sprintf("desired capacity in AWS is still to be lowered by %d", n.PendingDecrease))

@@ -92,6 +92,9 @@ func (s Status) groupNotes(g GroupStatus) (notes []string) {
 		notes = append(notes, fmt.Sprintf("%s: fence: %s, %s. A fence suspends the group's Terminate process, so that AWS ends no busy node",
 			g.ID, g.Fence.State, duration.HumanDuration(s.Time.Sub(g.Fence.Since))))
 	}
+	if g.Fence != nil && g.Fence.Obstacle != "" {
+		notes = append(notes, g.ID+": the fence cannot be lifted: "+g.Fence.Obstacle+"; the server's log says what to do")
+	}
 	if g.LastFailure != nil {
 		notes = append(notes, g.ID+": last failure: "+g.LastFailure.Message)
 	}

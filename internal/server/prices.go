@@ -34,7 +34,7 @@ func (s *service) PricingNodePrice(_ context.Context, request *pb.PricingNodePri
 		n, _ = s.Groups.NodeGroup(match[1])
 	}
 	if n == nil {
-		n = s.Groups.NodeGroupFor(asg.NodeRef{ProviderID: node.GetProviderID()})
+		n = s.Groups.NodeGroupFor(nil, asg.NodeRef{ProviderID: node.GetProviderID()})
 	}
 	if n == nil {
 		return &pb.PricingNodePriceResponse{Price: hours * s.Prices.InstanceType(node.GetLabels()[corev1.LabelInstanceTypeStable]).Hourly}, nil

@@ -39,7 +39,7 @@ func TestStatusFollowsAFailedScaleUp(t *testing.T) {
 
 		w.OK(w.Delete("g", w.Slots()...))
 		w.Loop(20 * time.Second)
-		statusShows(w, `\ng +0 +.* 2 +0 .*capacity`, `Note: g: fence: up, 20s`, `(?s)delete, nodes=3 +ok.*suspend Terminate +ok.*set desired capacity to 2 +ok`)
+		statusShows(w, `\ng +0 +.* 2 +0 .*capacity`, `Note: g: fence: up, 19s`, `(?s)delete, nodes=3 +ok.*suspend Terminate +ok.*set desired capacity to 2 +ok`)
 		w.Loop(2 * time.Minute)
 		statusShows(w, `resume Terminate +ok`)
 		servertest.Equal(w, "the fence", inspect.StatusOf(w.Provider).Groups[0].Fence, nil)

@@ -51,9 +51,9 @@ func (s *service) NodeGroups(ctx context.Context, _ *pb.NodeGroupsRequest) (*pb.
 	return reply, nil
 }
 
-func (s *service) NodeGroupForNode(_ context.Context, request *pb.NodeGroupForNodeRequest) (*pb.NodeGroupForNodeResponse, error) {
+func (s *service) NodeGroupForNode(ctx context.Context, request *pb.NodeGroupForNodeRequest) (*pb.NodeGroupForNodeResponse, error) {
 	node := asg.NodeRef{ProviderID: request.GetNode().GetProviderID(), Name: request.GetNode().GetName()}
-	g, found := s.View.GroupOf(node)
+	g, found := s.View.GroupOf(connectionOf(ctx), node)
 	if !found {
 		// An empty id means "not ours".
 		return &pb.NodeGroupForNodeResponse{NodeGroup: &pb.NodeGroup{}}, nil

@@ -103,8 +103,8 @@ func (v *View) Group(id string) (Group, error) {
 }
 
 // GroupOf finds a node's group. It never leads the autoscaler to one that is not listed.
-func (v *View) GroupOf(node asg.NodeRef) (g Group, found bool) {
-	n := v.groups.NodeGroupFor(node)
+func (v *View) GroupOf(caller *asg.Connection, node asg.NodeRef) (g Group, found bool) {
+	n := v.groups.NodeGroupFor(caller, node)
 	if n == nil {
 		return Group{}, false
 	}

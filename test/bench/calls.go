@@ -104,7 +104,7 @@ func loopInProcess(account shape) time.Duration {
 		check(p.Groups.Refresh())
 		for i, n := range p.Groups.NodeGroups() {
 			for _, node := range nodes[i] {
-				p.Groups.NodeGroupFor(asg.NodeRef{ProviderID: node.GetProviderID(), Name: node.GetName()})
+				p.Groups.NodeGroupFor(nil, asg.NodeRef{ProviderID: node.GetProviderID(), Name: node.GetName()})
 				p.Templates.Options(n.ID)
 				p.Templates.Options(n.ID)
 			}

@@ -100,22 +100,21 @@ groups:
           description: The provider cannot scale it safely. Run provider-server check for the reason.
       # A fence takes new writes for three minutes at most, and a dead process's is taken over in two.
       - alert: AsgProviderFenceStuck
-        expr: max without (instance, pod) (asg_provider_group_fence_age_seconds) > 600
+        # The range bridges restarts, during which there is no sample.
+        expr: max without (instance, pod) (max_over_time(asg_provider_group_fence_age_seconds[90s])) > 600
         for: 2m
         labels: {severity: warning}
         annotations:
           summary: "The fence on {{ $labels.group }} has stood for over ten minutes."
           description: While Terminate is suspended, AWS replaces no unhealthy instance. Run provider-server status.
       - alert: AsgProviderFenceCannotBeLifted
-        expr: |
-          sum without (instance, pod, result) (
-            increase(asg_provider_aws_requests_total{result=~"denied|rejected",operation="ResumeProcesses"}[15m]) > 0
-            or (asg_provider_aws_requests_total{result=~"denied|rejected",operation="ResumeProcesses"} > 0 unless asg_provider_aws_requests_total{result=~"denied|rejected",operation="ResumeProcesses"} offset 15m)
-          )
+        # Replicas take turns at such a fence, and each holds it for a while before it tries.
+        expr: max without (instance, pod) (max_over_time(asg_provider_group_fence_blocked[3m])) > 0
+        for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "AWS refuses to resume a group's Terminate process."
-          description: It stays suspended, so unhealthy instances stay too. Run provider-server status for the group, and check the IAM policy.
+          summary: "The fence on {{ $labels.group }} cannot be lifted: {{ $labels.reason }}."
+          description: Terminate stays suspended, so unhealthy instances stay too. If resuming is denied, allow ResumeProcesses. If it would lose a node, raise the group's maximum, or allow SetDesiredCapacity.
       - alert: AsgProviderUnfencedWrites
         expr: |
           sum without (instance, pod) (

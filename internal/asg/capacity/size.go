@@ -26,9 +26,11 @@ type Size struct {
 	Limits
 	// Desired is desired capacity, and Filled the instances that count towards it.
 	Desired, Filled int
-	// Starting of those are still pending. AWS will not scale in those that are
-	// Kept, even when they are surplus.
-	Starting, Kept int
+	// Starting of those are still pending, and Unhealthy ones wait to be replaced.
+	Starting, Unhealthy int
+	// AWS will not scale in those that are Kept, even when they are surplus: the
+	// Protected ones, or all while Terminate is suspended.
+	Kept, Protected int
 	// Held says why the group must not be resized, or is "".
 	Held string
 
@@ -38,7 +40,6 @@ type Size struct {
 // Measure counts a group.
 func Measure(g *awsapi.Group) Size {
 	var s Size
-	keepsAll := g.Suspends(awsapi.ProcessTerminate)
 	for _, instance := range g.Instances {
 		if !Fills(instance) {
 			continue
@@ -47,9 +48,16 @@ func Measure(g *awsapi.Group) Size {
 		if PhaseOf(instance.State) == Starting {
 			s.Starting++
 		}
-		if instance.Protected || keepsAll {
-			s.Kept++
+		if instance.Unhealthy {
+			s.Unhealthy++
 		}
+		if instance.Protected {
+			s.Protected++
+		}
+	}
+	s.Kept = s.Protected
+	if g.Suspends(awsapi.ProcessTerminate) {
+		s.Kept = s.Filled
 	}
 	s.unit, s.Held = unitOf(g)
 	s.Desired = (g.Desired + s.unit - 1) / s.unit

@@ -3,6 +3,7 @@ package model_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/asgprovider/asg-provider/internal/asg/capacity"
@@ -20,6 +21,7 @@ type oracle struct {
 	judged          int
 	ownersSuspended []string
 	samples         []sample
+	lastTruth       string
 	// lastEmpty is when the group was last known to have no instance, and emptyWrites
 	// when it was written to while a read could still show that.
 	lastEmpty   time.Time
@@ -36,6 +38,7 @@ type sample struct {
 }
 
 func (h *history) violate(format string, args ...any) {
+	h.note("VIOLATION: "+format, args...)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.violations = append(h.violations, fmt.Sprintf(format, args...))
@@ -46,6 +49,10 @@ func (h *history) sample() *awsapi.Group {
 	h.noteIfEmpty(g)
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if truth := fmt.Sprintf("desired %d, %+v, suspended %v", g.Desired, capacity.FilledByZone(g), g.Suspends(awsapi.ProcessTerminate)); truth != h.lastTruth {
+		h.lastTruth = truth
+		h.note("AWS has %s", strings.ReplaceAll(truth, "us-east-1", ""))
+	}
 	h.samples = append(h.samples, sample{time.Now(), g.Desired})
 	return g
 }
@@ -111,6 +118,7 @@ func (h *history) target() (total int) {
 // increaseAlone checks, amid any other trouble, that an acknowledged increase has
 // asked AWS for that much more than any size that the provider could know.
 func (h *history) increaseAlone(delta int) {
+	h.endDenial()
 	// A deletion can outlast its RPC, and would move the size that is added to.
 	for h.rpcs.Wait(); h.terminations.Load() > 0; {
 		time.Sleep(100 * time.Millisecond)
@@ -146,7 +154,12 @@ func (h *history) increaseAlone(delta int) {
 // probe checks, once all is quiet, that each kind of write has exactly its effect.
 func (h *history) probe() {
 	h.judgeVictims()
-	h.sim.Edit("g", func(g *awssim.Group) { g.FailWith, g.DieWith, g.Max = "", "", 30 })
+	// Rebalancing would blur the counts.
+	if !slices.Contains(h.ownersSuspended, awsapi.ProcessAZRebalance) {
+		h.ownersSuspended = append(h.ownersSuspended, awsapi.ProcessAZRebalance)
+		h.sim.Edit("g", func(g *awssim.Group) { g.Suspended = append(g.Suspended, awsapi.ProcessAZRebalance) })
+	}
+	h.sim.Edit("g", func(g *awssim.Group) { g.FailWith, g.DieWith, g.Max = "", "", g.Max+14 })
 	time.Sleep(6 * time.Minute)
 	expect := func(what string, outcome <-chan error, desired int) {
 		if err := <-outcome; err != nil {
@@ -161,7 +174,11 @@ func (h *history) probe() {
 	}
 	active, from := h.active.Load(), max(h.sample().Desired, h.filled())
 	id := active.NodeGroups()[0].ID
+	suspensions := h.sim.Calls()["autoscaling:SuspendProcesses"]
 	expect("an increase", h.increase(id, 2), from+2)
+	if h.sim.Calls()["autoscaling:SuspendProcesses"] > suspensions && !h.config.Mode.Synchronous {
+		h.violate("an increase was fenced though nothing was in doubt")
+	}
 	if nodes := active.Nodes(active.NodeGroups()[0]); len(nodes) > 0 {
 		expect("a deletion", h.delete(id, nodes[len(nodes)-1:]), h.sample().Desired-1)
 	}

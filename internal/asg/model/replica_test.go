@@ -116,6 +116,11 @@ func (o observed) SetDesired(ctx context.Context, group string, desired int) err
 	return err
 }
 
+func (o observed) Resume(ctx context.Context, group, process string) error {
+	defer o.h.sample()
+	return o.Cloud.Resume(ctx, group, process)
+}
+
 func (o observed) Launch(ctx context.Context, request awsapi.LaunchRequest) (awsapi.LaunchResult, error) {
 	o.h.beforeWrite()
 	o.h.sawWrite(math.MaxInt)

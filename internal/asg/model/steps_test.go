@@ -9,7 +9,6 @@ import (
 
 	"github.com/asgprovider/asg-provider/internal/asg"
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
-	"github.com/asgprovider/asg-provider/internal/asg/scale"
 	"github.com/asgprovider/asg-provider/internal/awssim"
 )
 
@@ -17,7 +16,7 @@ func (h *history) step() {
 	r, active := h.random, h.active.Load()
 	groups := active.NodeGroups()
 	n, amount := groups[r.IntN(len(groups))], 1+r.IntN(3)
-	switch roll := r.IntN(100); {
+	switch roll := r.IntN(110); {
 	case roll < 10:
 		h.increaseAlone(amount)
 	case roll < 24:
@@ -37,9 +36,7 @@ func (h *history) step() {
 			h.note("launches fail with %.20q after %d, and die with %.20q", g.FailWith, g.Stock, g.DieWith)
 		})
 	case roll < 71:
-		h.mu.Lock()
-		h.landOnWrite = true
-		h.mu.Unlock()
+		h.landAtNextWrite(true)
 	case roll < 73:
 		h.landIfShort()
 	case roll < 77:
@@ -50,6 +47,8 @@ func (h *history) step() {
 				h.sample()
 			}
 		}
+	case h.unfenced && roll < 97:
+		// A watch keeps nodes only for as long as it can see and write.
 	case roll < 84:
 		until := time.Now().Add(h.oneOf(2*time.Second, 10*time.Second, 40*time.Second))
 		h.mu.Lock()
@@ -61,8 +60,17 @@ func (h *history) step() {
 		cut.cutOffUntil.Store(time.Now().Add(outage).Unix())
 	case roll < 97:
 		h.disturb()
-	default:
+	case roll < 100:
 		h.resizeFromOutside(amount * (1 - 2*r.IntN(2)))
+	case roll < 102:
+		h.reconnect()
+	case h.unfenced:
+	case roll < 106:
+		h.deny()
+	case roll < 109:
+		h.lowerIfFenced(amount)
+	default:
+		h.resizeDuringFence(amount * (1 - 2*r.IntN(2)))
 	}
 }
 
@@ -79,7 +87,10 @@ func (h *history) disturb() {
 		h.replicas[i].stop(h.oneOf(0, 0, 20*time.Second))
 	}
 	if moves || !restarts {
-		h.active.Store(nil)
+		// A client that dies can leave its connection open.
+		if left := h.active.Swap(nil); r.IntN(2) == 0 {
+			left.connection.Load().Close()
+		}
 		if !restarts || i != active {
 			time.Sleep(h.oneOf(0, 2*time.Second, 15*time.Second))
 		}
@@ -97,25 +108,37 @@ func (h *history) disturb() {
 	}
 }
 
-// resizeFromOutside keeps clear of our own writes, because with no conditional
-// write nothing can order the two. What AWS ends for someone else's lowering is
-// not our doing.
-func (h *history) resizeFromOutside(delta int) {
-	h.settle()
-	h.judgeVictims()
-	h.sim.Edit("g", func(g *awssim.Group) {
-		// AWS ends the oldest first, and histories rely on their busy node.
-		if wanted := g.Desired + delta; wanted >= max(1, g.Min) && wanted <= g.Max && (delta > 0 || len(g.Instances) == 0 || g.Instances[0].ID != busyNode) {
-			g.Desired = wanted
-		}
-		h.note("an outsider sets %d", g.Desired)
-	})
-	h.sample()
-	time.Sleep(scale.MaxReadLag)
-	if delta < 0 {
-		h.settle()
-		h.judged = len(h.sim.Victims())
-	}
+// deny refuses one action for a while. Suspending and tagging are left to the unfenced
+// histories, since less is promised without them.
+func (h *history) deny() {
+	actions := []string{"ResumeProcesses", "DeleteTags", "SetDesiredCapacity", "TerminateInstanceInAutoScalingGroup", "LaunchInstances", "DescribeScalingActivities"}
+	action, span := "autoscaling:"+actions[h.random.IntN(len(actions))], h.oneOf(10*time.Second, 2*time.Minute, 10*time.Minute)
+	h.note("%s is denied for %s", action, span)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.denied, h.deniedUntil = action, time.Now().Add(span)
+}
+
+func (h *history) endDenial() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.deniedUntil = time.Time{}
+}
+
+func (h *history) landAtNextWrite(lands bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.landOnWrite = lands
+}
+
+// reconnect is the same autoscaler on a new connection, which is not in charge until its next loop.
+func (h *history) reconnect() {
+	h.note("the autoscaler reconnects")
+	h.active.Load().connection.Swap(&asg.Connection{}).Close()
+}
+
+func slots(nodes []nodegroup.Node) []nodegroup.Node {
+	return slices.DeleteFunc(nodes, func(node nodegroup.Node) bool { return nodegroup.InstanceID(node.ProviderID) != "" })
 }
 
 // rpc makes a call as the autoscaler does, without waiting for its outcome.
@@ -164,7 +187,7 @@ func (h *history) delete(id string, nodes []nodegroup.Node) <-chan error {
 // to another process.
 func (h *history) repeatDelete(id string, nodes []nodegroup.Node) {
 	time.Sleep(h.oneOf(0, time.Second, 10*time.Second))
-	if h.random.IntN(2) == 0 {
+	if h.random.IntN(2) == 0 && !h.unfenced {
 		h.disturb()
 	}
 	h.delete(id, nodes)

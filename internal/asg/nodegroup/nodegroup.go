@@ -54,7 +54,19 @@ type Status struct {
 type Fence struct {
 	State FenceState
 	Since time.Time
+	// Obstacle is "" unless the fence is due to be lifted and cannot be.
+	Obstacle FenceObstacle
 }
+
+// FenceObstacle is why a fence stays up.
+type FenceObstacle string
+
+// The obstacles.
+const (
+	// WouldLoseNode is a surplus of ours that desired capacity cannot be raised over.
+	WouldLoseNode FenceObstacle = "resuming would lose a node"
+	ResumeDenied  FenceObstacle = "resuming is denied"
+)
 
 // FenceState is "" for no fence.
 type FenceState string

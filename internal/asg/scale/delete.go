@@ -64,11 +64,12 @@ func (g *Group) deleteInstances() {
 		g.reply(Errorf(ErrUnavailable, "another process may still be finishing its fence on %s; try again in a minute", g.current.Name), waiting...)
 		return
 	}
-	if len(waiting) == 0 || doubtful && g.mustFenceFirst(false, func(err error) { g.reply(err, waiting...) }) {
+	if len(waiting) == 0 {
 		return
 	}
-	if f := g.fence; f != nil {
-		f.floor, f.sizeIsSet = f.floor-g.size.Units(len(plan.ids[decrement])), false
+	if doubtful && g.mustFence() {
+		g.raiseFence(false, func(err error) { g.reply(err, waiting...) })
+		return
 	}
 	size := awsapi.MaxTerminateBatch
 	if g.now.Before(g.writes.singlyUntil) {
@@ -85,9 +86,15 @@ func (g *Group) deleteInstances() {
 // terminationsMayBeHidden reports whether another process may have ended instances
 // that the read shows in service, because they wait for a fence to be lifted.
 func (g *Group) terminationsMayBeHidden() bool {
-	_, tagged := g.read.Tags[FenceTag]
 	f := g.fence
-	return tagged && (f == nil || f.shared && g.now.Sub(f.since) < longestFence || g.readAt.Sub(g.fences.resumedAt) <= MaxReadLag)
+	switch _, tagged := g.read.Tags[FenceTag]; {
+	case !tagged:
+		return false
+	case f == nil || g.readMayPredate(g.fences.resumedAt):
+		return true
+	}
+	// Steady deletions must not keep a fence up, unless it cannot be lifted anyway.
+	return f.allowance.mayBeLowered && (g.now.Sub(f.openedAt) < longestFence || f.obstacle != "")
 }
 
 // plan adds all of a request's instances, or none. Those that are gone are struck off.
@@ -109,9 +116,9 @@ func (g *Group) plan(plan *deletionPlan, r *Request) error {
 			return Errorf(ErrInvalid, "%s is in %s, not in %s", id, instance.Zone, n.ID)
 		case phase == capacity.Parked:
 			return Errorf(ErrRefused, "%s is in state %s, where its owner put it", id, instance.State)
-		case reason == ReportedFailed && (phase == capacity.Running || g.config.HasNode(id)):
+		case reason == ReportedFailed && (phase == capacity.Running || g.isPendingNode(instance)):
 			return Errorf(ErrRefused, "%s has come up since it was reported as failed", id)
-		case reason != Unneeded && !g.config.HasNode(id):
+		case reason != Unneeded:
 			replaceable = append(replaceable, id)
 		default:
 			nodes = append(nodes, id)
@@ -125,7 +132,7 @@ func (g *Group) plan(plan *deletionPlan, r *Request) error {
 		switch _, unanswered := g.writes.unanswered[id]; {
 		case plan.surplus > 0:
 			plan.surplus--
-		case plan.room == 0: // AWS replaces an instance that never became a node.
+		case plan.room == 0: // AWS replaces an instance that has no Node.
 		case unanswered:
 			plan.room, kind = plan.room-1, repeat
 		default:
@@ -143,8 +150,9 @@ func (g *Group) terminate(ids []string, kind termination, doubtful bool, waiting
 	g.call("terminate "+strings.Join(ids, " "), func(ctx context.Context, cloud Cloud, name string) error {
 		return cloud.Terminate(ctx, name, ids, kind == decrement)
 	}, func(err error) {
-		if kind != keep {
-			g.endWrite(doubtful, err)
+		if kind != keep && g.endWrite(doubtful, err) && doubtful && g.fence != nil {
+			// Another process may have decremented for the same instances.
+			g.fence.allowance.present += g.size.Units(len(ids))
 		}
 		if err != nil && (len(ids) > 1 || !awsapi.InstanceGone(err)) {
 			g.failTermination(ids, kind, err, waiting)
@@ -195,7 +203,8 @@ func (g *Group) failTermination(ids []string, kind termination, err error, waiti
 
 // finishDeletion gives up the request's placeholders, once its instances are ending.
 func (g *Group) finishDeletion(r *Request) {
-	if g.giveUp(len(r.Placeholders), func(open placeholder) bool { return r.Placeholders[open.ID] }) > 0 || g.writes.mustResend {
+	g.giveUp(len(r.Placeholders), r.names)
+	if g.writes.mustResend {
 		g.accept(r)
 	} else {
 		g.reply(nil, r)

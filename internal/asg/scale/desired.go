@@ -16,6 +16,8 @@ type desiredCapacity struct {
 	former []formerValue
 	// shown says that a read has shown value, and disputed that the last did not.
 	shown, disputed bool
+	// obscuredUntil is how long reads may show a value that AWS held without our knowing.
+	obscuredUntil time.Time
 }
 
 type formerValue struct {
@@ -23,11 +25,23 @@ type formerValue struct {
 	until time.Time
 }
 
-// change records a new value, be it our write or someone else's.
-func (d *desiredCapacity) change(to int, now time.Time) {
+// set records a value that we write outright.
+func (d *desiredCapacity) set(to int, now time.Time) {
 	d.mayShow(d.value, now)
-	d.value, d.atMost, d.shown = to, max(d.atMost, to), false
+	d.value = to
+	d.atMost = max(d.atMost, to)
+	d.shown = false
 }
+
+// change records a value that we only infer, from a decrement, a launch or a read.
+func (d *desiredCapacity) change(to int, now time.Time) {
+	d.set(to, now)
+	d.obscure(now)
+}
+
+// obscure notes that AWS may hold some other value. That can stay unseen for twice the
+// longest lag, and go on showing for one more after a write has replaced it.
+func (d *desiredCapacity) obscure(now time.Time) { d.obscuredUntil = now.Add(3 * MaxReadLag) }
 
 // mayShow notes a value that reads may show for a while, and that is not to be believed.
 func (d *desiredCapacity) mayShow(value int, now time.Time) {
@@ -35,7 +49,8 @@ func (d *desiredCapacity) mayShow(value int, now time.Time) {
 }
 
 // observe takes in a read, and reports whether someone else has changed the value.
-func (d *desiredCapacity) observe(read int, began, now time.Time) (changed bool) {
+// shared says that another process may be writing too.
+func (d *desiredCapacity) observe(read int, began, now time.Time, shared bool) (changed bool) {
 	// A write is remembered until a read shows it. If none does for twice the
 	// longest lag, someone has undone it.
 	memory := 2 * MaxReadLag
@@ -43,10 +58,10 @@ func (d *desiredCapacity) observe(read int, began, now time.Time) (changed bool)
 		memory = MaxReadLag
 	}
 	d.former = slices.DeleteFunc(d.former, func(f formerValue) bool { return began.Sub(f.until) > memory })
-	// A lower value may be one that held before we first looked. Believing it
-	// could cost nodes, and doubting it costs only time.
+	// Believing a lower value that is stale could cost nodes, and doubting it costs only time.
+	mayBeStale := read < d.value && (shared || began.Before(d.obscuredUntil))
 	d.disputed = read != d.value && slices.ContainsFunc(d.former, func(f formerValue) bool {
-		return read == f.value || read < d.value && began.Sub(f.until) <= MaxReadLag
+		return read == f.value || mayBeStale && began.Sub(f.until) <= MaxReadLag
 	})
 	if read == d.value && !slices.ContainsFunc(d.former, func(f formerValue) bool { return f.value == read }) {
 		d.atMost = read
@@ -56,5 +71,8 @@ func (d *desiredCapacity) observe(read int, began, now time.Time) (changed bool)
 	}
 	d.change(read, now)
 	d.shown = true
+	if !shared {
+		d.atMost = read
+	}
 	return true
 }

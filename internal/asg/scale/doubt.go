@@ -23,8 +23,8 @@ const (
 // leaderChange is the least time in which another autoscaler takes the lease.
 const leaderChange = 15 * time.Second
 
-// Contact says since when one autoscaler has been calling this process, and when
-// it last did. Both are zero if none has.
+// Contact says since when there has been no change of leader, and when the leader last
+// called. Both are zero if nobody is in charge.
 type Contact struct{ Since, Last time.Time }
 
 // writeHistory is what our earlier writes mean for the next.
@@ -47,21 +47,28 @@ type writeHistory struct {
 	lowerAt, awaitsPauseUntil time.Time
 }
 
-func (g *Group) calledWithin(d time.Duration) bool { return g.now.Sub(g.contact.Last) <= d }
+// readMayPredate reports whether the last read may show the group as it was before then.
+func (g *Group) readMayPredate(t time.Time) bool { return g.readAt.Sub(t) <= MaxReadLag }
 
-// contested reports whether another process may have made writes that the last
-// read does not show: the autoscaler has only just come to us, or may have left.
+func (g *Group) calledWithin(d time.Duration) bool { return g.now.Sub(g.facts.Last) <= d }
+
+// contested reports whether another process may have made writes that the last read
+// does not show: the autoscaler has only just come to us, or is known to have left.
 func (g *Group) contested() bool {
 	unseen := unseenWrite
 	if g.launchMode().Synchronous {
 		unseen += MaxHiddenLaunch
 	}
-	return g.readAt.Sub(later(g.contact.Since, g.born)) < unseen || !g.calledWithin(leaderChange)
+	return g.facts.Since.IsZero() || g.readAt.Sub(later(g.facts.Since, g.born)) < unseen
 }
+
+// leaderMayHaveLeft is true between slow loops too. It is no change of leader, but a
+// connection whose client has died can stay open, so nothing may rely on the contrary.
+func (g *Group) leaderMayHaveLeft() bool { return !g.calledWithin(leaderChange) }
 
 // unsettled reports whether a write of ours that got no answer may be missing
 // from the last read.
-func (g *Group) unsettled() bool { return g.readAt.Sub(g.writes.settleAt) < MaxReadLag }
+func (g *Group) unsettled() bool { return g.readMayPredate(g.writes.settleAt) }
 
 // inDoubt reports whether desired capacity may not be what we believe, which makes
 // any write doubtful. So does coming long after the autoscaler's last call, since a
@@ -73,14 +80,18 @@ func (g *Group) inDoubt() bool {
 // beginWrite uses up the fresh read and the fence for one or more writes to the
 // group's size, and reports whether they are doubtful.
 func (g *Group) beginWrite(count int) (doubtful bool) {
+	if g.inDoubt() {
+		g.desired.obscure(g.now)
+	}
 	doubtful = g.work.fenced
-	g.work.fresh, g.work.fenced = false, false
+	g.work.fresh = false
+	g.work.fenced = false
 	g.writes.inFlight += count
 	return doubtful
 }
 
-// endWrite notes the outcome of one of them.
-func (g *Group) endWrite(doubtful bool, err error) {
+// endWrite notes the outcome of one of them, and reports whether AWS may have applied it.
+func (g *Group) endWrite(doubtful bool, err error) (mayApply bool) {
 	g.writes.inFlight--
 	switch awsapi.KindOf(err) {
 	case awsapi.OK:
@@ -88,17 +99,19 @@ func (g *Group) endWrite(doubtful bool, err error) {
 	case awsapi.Uncertain:
 		g.writes.settleAt = g.now.Add(maxLateWrite)
 	default:
-		return
+		return false
 	}
 	f := g.fence
 	if f == nil || !doubtful && !g.unsettled() {
-		return
+		return true
 	}
 	g.extendHold()
 	f.neededUntil = f.holdUntil
 	if doubtful && !f.protects {
 		g.writes.unfenced++
 		f.since = g.now // Nothing is suspended, so nothing is overdue.
-		g.watch.guardUntil, g.watch.rereadAt = f.holdUntil, time.Time{}
+		g.watch.guardUntil = f.holdUntil
+		g.watch.rereadAt = time.Time{}
 	}
+	return true
 }

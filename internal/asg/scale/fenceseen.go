@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 )
 
@@ -18,12 +17,13 @@ const (
 
 // fenceHistory is what outlasts any one fence.
 type fenceHistory struct {
-	// foreign is the tag of another process, which has stood since foreignSince.
-	foreign      string
-	foreignSince time.Time
+	// foreign is nil unless another process has a fence up. This one then has none.
+	foreign *foreignTag
 	// touchedAt is when we last raised or lifted a fence, and resumedAt when our last
 	// suspension ended. Reads may go on showing what was there before.
 	touchedAt, resumedAt time.Time
+	// displacedAt is set from losing a fence until the autoscaler shows whom it is calling.
+	displacedAt time.Time
 	// untaggedSince is set while a suspension may be a fence that had no room for its tag.
 	untaggedSince time.Time
 }
@@ -33,26 +33,45 @@ type fenceHistory struct {
 func (g *Group) observeFence() {
 	f, others := g.fence, &g.fences
 	tag, tagged := g.read.Tags[FenceTag]
-	ours := f != nil || g.readAt.Sub(others.touchedAt) <= MaxReadLag
-	if ours || tagged || !g.read.Suspends(awsapi.ProcessTerminate) || len(g.read.Tags) < awsapi.MaxTags {
-		others.untaggedSince = time.Time{}
-	} else {
+	mayShowOurs := f != nil || g.readMayPredate(others.touchedAt)
+	if !mayShowOurs && !tagged && g.read.Suspends(awsapi.ProcessTerminate) && awsapi.TagRoom(g.read.Tags) <= 0 {
 		others.untaggedSince = cmp.Or(others.untaggedSince, g.now)
+	} else {
+		others.untaggedSince = time.Time{}
 	}
 	switch {
-	case !tagged || ours && strings.HasPrefix(tag, g.config.Epoch):
-		others.foreign = ""
-	case f != nil && (f.untaggable || g.readAt.Sub(f.taggedAt) <= MaxReadLag):
-		f.shareFully()
-	case tag != others.foreign:
-		others.foreign, others.foreignSince = tag, g.now
+	case !tagged || mayShowOurs && strings.HasPrefix(tag, g.config.Epoch):
+		others.foreign = nil
+	case f != nil && (f.untaggable || g.readMayPredate(f.taggedAt)):
+		// Our tag may be the later one. If so, the other process's writes are ours to cover.
+		f.allowance.expectUnseenWrites()
+	case others.foreign == nil || tag != others.foreign.value:
+		others.foreign = g.readForeignTag(tag)
 		if f != nil {
-			g.log.Info("another process has taken over the fence")
-			g.fence, g.work.fenced = nil, false
-			if !g.calledWithin(leaderChange) { // The autoscaler will ask that process.
-				g.dropGrowth(Errorf(ErrUnavailable, "another process has taken over"))
-			}
+			g.handOverFence()
 		}
+	}
+}
+
+func (g *Group) handOverFence() {
+	g.log.Info("another process has taken over the fence")
+	g.fence = nil
+	g.work.fenced = false
+	if g.leaderMayHaveLeft() {
+		g.fences.displacedAt = g.now
+	}
+}
+
+// settleDisplacement decides the fate of the increases that were waiting when the fence
+// was lost. If the autoscaler has gone to the other process, it will ask there.
+func (g *Group) settleDisplacement() {
+	switch at := g.fences.displacedAt; {
+	case at.IsZero():
+	case g.facts.Last.After(at):
+		g.fences.displacedAt = time.Time{}
+	case g.facts.Last.IsZero() || g.reached(at.Add(abandonedAfter)):
+		g.fences.displacedAt = time.Time{}
+		g.dropGrowth(Errorf(ErrUnavailable, "another process has taken over"))
 	}
 }
 
@@ -60,33 +79,20 @@ func (g *Group) observeFence() {
 // that is still needed.
 func (g *Group) fenceWasRemoved() bool {
 	f := g.fence
-	if !g.isProtected() || !g.now.Before(f.neededUntil) || !g.readAt.After(later(g.fences.touchedAt.Add(usualReadLag), f.usableAt)) {
+	if !g.isProtected() || f.phase == adopting || g.reached(f.neededUntil) || g.readAt.Sub(g.fences.touchedAt) <= usualReadLag {
 		return false
 	}
 	_, tagged := g.read.Tags[FenceTag]
 	return !g.read.Suspends(awsapi.ProcessTerminate) || !tagged && !f.untaggable
 }
 
+// fenceIsAbandoned reports whether there is a fence that no process is finishing.
 func (g *Group) fenceIsAbandoned() bool {
 	if g.fence != nil || g.retired != "" {
 		return false
 	}
-	if others := &g.fences; others.foreign != "" {
-		return g.reached(others.foreignSince.Add(abandonedAfter))
+	if foreign := g.fences.foreign; foreign != nil {
+		return g.reached(foreign.writtenAt.Add(abandonedAfter))
 	}
-	return readFenceV1(g.read.Tags) != nil && g.readAt.Sub(g.fences.touchedAt) > MaxReadLag
-}
-
-func (g *Group) fenceStatus() nodegroup.Fence {
-	switch others := &g.fences; {
-	case g.isProtected():
-		return nodegroup.Fence{State: nodegroup.FenceUp, Since: g.fence.since}
-	case g.fence != nil:
-		return nodegroup.Fence{State: nodegroup.FenceDenied, Since: g.fence.since}
-	case others.foreign != "":
-		return nodegroup.Fence{State: nodegroup.FenceForeign, Since: others.foreignSince}
-	case !others.untaggedSince.IsZero():
-		return nodegroup.Fence{State: nodegroup.FenceUntagged, Since: others.untaggedSince}
-	}
-	return nodegroup.Fence{}
+	return readFenceV1(g.read.Tags) != nil && !g.readMayPredate(g.fences.touchedAt)
 }

@@ -9,6 +9,7 @@ package scale
 
 import (
 	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -34,8 +35,6 @@ type Config struct {
 	StuckAfter time.Duration
 	// Disowns says why a group is not ours to change, or "" if it is.
 	Disowns func(*awsapi.Group) string
-	// HasNode reports whether the instance is known to have registered.
-	HasNode func(instanceID string) bool
 }
 
 // Group is all that is known and intended about one Auto Scaling group.
@@ -47,7 +46,7 @@ type Group struct {
 
 	// These belong to the step in progress.
 	now     time.Time
-	contact Contact
+	facts   Facts
 	effects Effects
 
 	// read is the latest answer from AWS, to a request sent at readAt. current is
@@ -84,6 +83,13 @@ type Event func(*Group)
 // Tick is the passing of time.
 func Tick(*Group) {}
 
+// Facts is what the autoscaler has shown this process, as of one step.
+type Facts struct {
+	Contact
+	// PendingNodes are the instances that have a Node though AWS lists them as pending.
+	PendingNodes []string
+}
+
 // Effects is what the caller of Step must do.
 type Effects struct {
 	// Calls are to be made at once, and each answered.
@@ -106,22 +112,24 @@ func New(config Config, log *zap.Logger, now time.Time) *Group {
 }
 
 // Step applies one event and says what to do next.
-func (g *Group) Step(event Event, now time.Time, contact Contact) Effects {
-	g.now, g.contact, g.effects = now, contact, Effects{}
+func (g *Group) Step(event Event, now time.Time, facts Facts) Effects {
+	g.now, g.facts, g.effects = now, facts, Effects{}
 	event(g)
+	g.settleDisplacement()
 	g.recount()
+	if g.fence != nil {
+		g.fence.age(now)
+	}
 	g.advance()
 	g.answerAccepted()
 	g.planWatch()
+	g.planWake()
 	return g.effects
 }
 
-// reached reports whether the time has come, and otherwise asks to be woken then.
-func (g *Group) reached(t time.Time) bool {
-	if wake := &g.effects.WakeAt; g.now.Before(t) && (wake.IsZero() || t.Before(*wake)) {
-		*wake = t
-	}
-	return !g.now.Before(t)
+// isPendingNode reports whether the instance has a Node that AWS does not yet count as in service.
+func (g *Group) isPendingNode(instance awsapi.Instance) bool {
+	return capacity.PhaseOf(instance.State) == capacity.Starting && slices.Contains(g.facts.PendingNodes, instance.ID)
 }
 
 func (g *Group) isGrowing() bool { return g.increase.nodes > 0 || len(g.launches.active) > 0 }
@@ -137,6 +145,7 @@ type Status struct {
 	// Busy is set while a write is under way or due, and Fenced while this process
 	// has a fence to finish.
 	Busy, Fenced bool
+	Obstacle     nodegroup.FenceObstacle
 	// These are running totals.
 	Failures       map[failure.Reason]int
 	UnfencedWrites int
@@ -146,12 +155,20 @@ type Status struct {
 func (g *Group) Status() Status {
 	return Status{
 		Busy:   g.work.underWay() || g.writes.mustResend || g.isGrowing(),
-		Fenced: g.fence != nil, Failures: maps.Clone(g.watch.failures), UnfencedWrites: g.writes.unfenced,
+		Fenced: g.fence != nil, Obstacle: g.fenceStatus().Obstacle,
+		Failures: maps.Clone(g.watch.failures), UnfencedWrites: g.writes.unfenced,
 	}
 }
 
 func later(a, b time.Time) time.Time {
 	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+func earlier(a, b time.Time) time.Time {
+	if a.Before(b) {
 		return a
 	}
 	return b

@@ -23,16 +23,22 @@ type increase struct {
 	failingSince time.Time
 }
 
-// base is the size that an increase adds to. Surplus that AWS is made to keep would swallow it.
-func (g *Group) base() int { return max(g.size.Desired-g.pendingDecrease, g.size.Kept) }
+// base is the size that an increase adds to. Surplus that the owner makes AWS keep would
+// swallow it. A fence's surplus is left out: it is either new nodes or about to go.
+func (g *Group) base() int {
+	kept := g.size.Protected
+	if g.ownerSuspendedFirst() {
+		kept = g.size.Filled
+	}
+	return max(g.size.Desired-g.pendingDecrease, kept)
+}
 
-// acceptIncrease serves the request at the head of the queue.
-func (g *Group) acceptIncrease() {
-	r := g.requests[0]
+func (g *Group) acceptIncrease(r *Request) {
 	n, err := g.resizable(r.NodeGroup)
 	total := g.base() + g.placeholders.outside() + r.Delta
-	// A launch adds to desired capacity as it stands, before any pending decrease.
-	synchronous := g.launchMode().Synchronous && g.size.Units(total+g.pendingDecrease) <= g.current.Max
+	// A launch comes on top of any surplus, and of desired capacity before any pending decrease.
+	afterLaunch := max(g.size.Desired, g.size.Kept) + g.placeholders.outside() + r.Delta
+	synchronous := g.launchMode().Synchronous && g.size.Units(afterLaunch) <= g.current.Max
 	switch {
 	case err != nil:
 	case g.current.Suspends(awsapi.ProcessLaunch):
@@ -64,7 +70,7 @@ func (g *Group) grow(r *Request, nodes int) {
 	covered := raised == 0 && nodes <= g.pendingDecrease && !g.unsettled()
 	g.pendingDecrease, g.placeholders.asked = max(0, g.size.Desired-size), g.now
 	if !covered {
-		g.desired.change(max(g.desired.value, g.size.Units(size)), g.now)
+		g.desired.set(max(g.desired.value, g.size.Units(size)), g.now)
 		g.increase = increase{nodes: g.increase.nodes + nodes, raised: g.increase.raised + raised}
 	}
 	g.accept(r)
@@ -84,8 +90,9 @@ func (g *Group) raise() {
 	case g.increase.nodes > 0 && (g.desired.value > g.current.Max || g.size.Held != ""):
 		g.undoIncrease(Errorf(ErrRefused, "%s can no longer grow that far", g.current.Name))
 	case g.increase.nodes == 0 && g.launchRaisedDesired():
-		g.writes.mustResend = false
-	case g.raiseIsDoubtful() && g.mustFenceFirst(false, g.raiseFailed):
+		g.confirmDesired()
+	case g.raiseIsDoubtful() && g.mustFence():
+		g.raiseFence(false, g.raiseFailed)
 	case g.increase.nodes > 0:
 		g.setDesired(g.desired.value, 0, "increased size", g.raiseFailed)
 	default:
@@ -94,7 +101,7 @@ func (g *Group) raise() {
 }
 
 func (g *Group) raiseFailed(err error) {
-	if in := &g.increase; in.nodes > 0 && g.isHopeless(&in.failingSince, err) {
+	if in := &g.increase; err != nil && in.nodes > 0 && g.isHopeless(&in.failingSince, err) {
 		g.undoIncrease(err)
 	}
 }

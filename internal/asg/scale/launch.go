@@ -103,7 +103,9 @@ func (g *Group) startLaunch() {
 		g.endLaunch(l, nil, nil)
 	case room <= 0: // The group has filled up meanwhile, unless the read is stale.
 		g.growInstead(l)
-	case !g.launchIsDoubtful() || !g.mustFenceFirst(false, failed):
+	case g.launchIsDoubtful() && g.mustFence():
+		g.raiseFence(false, failed)
+	default:
 		g.launchInOneZone(l, missing, room)
 	}
 }
@@ -214,7 +216,8 @@ func (g *Group) applyLaunch(l *launch, request awsapi.LaunchRequest, instances [
 	g.desired.mayShow(g.desired.value+request.Capacity, g.now)
 	g.desired.change(g.desired.value+g.size.Units(len(instances)), g.now)
 	if g.fence != nil {
-		g.fence.ceiling += request.Capacity // It comes on top of any surplus.
+		g.fence.allowance.asked += g.size.Units(len(instances))
+		g.fence.allowance.mayFall += request.Capacity
 	}
 	whole := g.size.Units(len(instances)) == request.Capacity
 	g.launches.witness = ""

@@ -29,7 +29,7 @@ func (g *Group) wantedLimits() capacity.Limits {
 	if wanted.Max >= g.current.Max {
 		return wanted
 	}
-	if g.fence != nil || g.fences.foreign != "" || g.unsettled() || g.writes.inFlight > 0 || !g.reached(g.born.Add(unseenWrite)) {
+	if g.fence != nil || g.fences.foreign != nil || g.unsettled() || g.writes.inFlight > 0 || !g.reached(g.born.Add(unseenWrite)) {
 		return capacity.Limits{Min: wanted.Min, Max: g.current.Max}
 	}
 	wanted.Max = min(g.current.Max, max(wanted.Max, g.desired.atMost, g.size.Units(g.size.Filled)))

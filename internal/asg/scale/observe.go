@@ -47,8 +47,7 @@ func (g *Group) readAfresh() {
 	}, func(err error) {
 		switch {
 		case err != nil:
-			g.reply(err, g.requests...)
-			g.pause("read the group", err, nil)
+			g.failRead(err)
 		case read == nil:
 			g.retire("it no longer exists")
 			g.fence = nil
@@ -57,6 +56,20 @@ func (g *Group) readAfresh() {
 			g.work.fresh = true
 		}
 	})
+}
+
+// failRead answers the requests that were waiting for a read. Throttling turns no increase
+// away: it is added to the last read, and its write waits for a fresh one.
+func (g *Group) failRead(err error) {
+	for _, r := range g.requests {
+		if r.Delta > 0 && awsapi.KindOf(err) == awsapi.Throttled {
+			g.acceptIncrease(r)
+			g.recount()
+		} else {
+			g.reply(err, r)
+		}
+	}
+	g.pause("read the group", err, nil)
 }
 
 // retire stops all work on the group, except for finishing a fence.
@@ -90,22 +103,42 @@ func (g *Group) observe(read *awsapi.Group, began time.Time) {
 		return
 	}
 	if g.read == nil {
+		g.current = read
 		g.desired = desiredCapacity{value: read.Desired, atMost: read.Desired}
 		g.instances.listed, g.instances.since = read.Instances, g.now
 		g.placeholders.asked = began.Add(-failure.Memory / 2)
 	}
 	g.read, g.readAt = read, began
 	g.instances.observe(read, began, g.now)
-	// The read may or may not show a write whose reply has not come, and cannot show one to come.
-	if g.writes.inFlight == 0 && (g.increase.nodes == 0 || read.Desired >= g.desired.value) && g.desired.observe(read.Desired, began, g.now) {
-		g.pendingDecrease, g.writes.mustResend = 0, false // Someone has since chosen a size, and theirs stands.
-	}
 	g.observeFence()
+	// The read may or may not show a write whose reply has not come, and cannot show one to come.
+	if g.writes.inFlight == 0 && (g.increase.nodes == 0 || read.Desired >= g.desired.value) {
+		g.observeDesired()
+	}
 	if reason := g.config.Disowns(read); reason != "" {
 		g.retire(reason)
 	}
 	g.recount()
 	g.placeholders.asked = began.Add(-MaxReadLag)
+}
+
+func (g *Group) observeDesired() {
+	believed := g.desired.value
+	if !g.desired.observe(g.read.Desired, g.readAt, g.now, g.contested() || g.fences.foreign != nil) {
+		return
+	}
+	// Someone has since chosen a size, and theirs stands.
+	g.pendingDecrease = 0
+	g.writes.mustResend = false
+	if g.fence != nil && !g.ownerEmptiedGroup() {
+		g.fence.allowance.fallen += max(0, believed-g.desired.value)
+	}
+}
+
+// ownerEmptiedGroup recognises the one lowering that no process makes by mistake. Repeated
+// decrements can reach zero too, but not from a size that we set with no instance ending.
+func (g *Group) ownerEmptiedGroup() bool {
+	return g.desired.value == 0 && g.fence.allowance.wroteSize && len(g.instances.ending)+len(g.instances.died) == 0
 }
 
 // recount brings what is derived in line with what is known.
@@ -121,10 +154,13 @@ func (g *Group) recount() {
 	}
 	// A launch that lands uses up capacity that was to be given back.
 	g.pendingDecrease = max(0, min(g.pendingDecrease, g.size.Desired-max(g.size.Filled, g.size.Min)))
+	if g.pendingDecrease == 0 {
+		g.writes.awaitsPauseUntil = time.Time{}
+	}
 	g.resizePlaceholders()
 	g.trackPending()
 	if g.fence != nil {
-		g.fence.ceiling = max(g.fence.ceiling, g.desired.atMost)
+		g.fence.allowance.noteInstances(current.Instances, g.size.Units(1))
 	}
 }
 

@@ -68,7 +68,7 @@ func (g *Group) addPlaceholders(count int, zones []string, like placeholder) {
 func (g *Group) resizePlaceholders() {
 	p := &g.placeholders
 	p.remove(len(p.open), func(open placeholder) bool {
-		return open.Outside != "" && open.Failure != nil && g.reached(open.Failure.Time.Add(failedIncreaseMemory))
+		return open.Outside != "" && open.Failure != nil && g.expires(open.Failure.Time.Add(failedIncreaseMemory))
 	})
 	excess := len(p.open) - p.outside() - max(0, g.size.Desired-g.pendingDecrease-g.size.Filled)
 	if excess < 0 {

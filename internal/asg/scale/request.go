@@ -58,22 +58,24 @@ func (r *Request) Made(g *Group) {
 		g.requests = append(g.requests, r)
 		return
 	}
-	// Giving up placeholders needs no read: the lowering that follows has its own.
+	// Giving up placeholders is answered at once, because the autoscaler's loop waits for
+	// it, group by group. The lowering follows in the background, with a read of its own.
 	n, err := g.resizable(r.NodeGroup)
 	switch {
 	case err != nil:
-		g.reply(err, r)
 	case r.Delta == 0:
-		g.finishDeletion(r)
+		g.giveUp(len(r.Placeholders), r.names)
 	default:
 		// The autoscaler asks for too much as a matter of course, and a refusal
 		// would end its loop.
 		if given := g.giveUp(-r.Delta, func(open placeholder) bool { return n.Covers(open.Zone) }); given < -r.Delta {
 			g.log.Info("decrease limited to unfilled capacity above the minimum", zap.Int("asked", -r.Delta), zap.Int("given", given))
 		}
-		g.accept(r)
 	}
+	g.reply(err, r)
 }
+
+func (r *Request) names(open placeholder) bool { return r.Placeholders[open.ID] }
 
 // Withdrawn is the event of nobody waiting for the request any more. A deletion must
 // then not go ahead: the autoscaler has untainted its nodes, and pods may be back on them.
@@ -106,10 +108,10 @@ func (g *Group) accept(r *Request) {
 	g.accepted, g.effects.Notify = append(g.accepted, r), append(g.effects.Notify, r.Accepted)
 }
 
-// answerAccepted reports success once AWS has every increase, and there is no other
-// write that could follow at once.
+// answerAccepted reports success once AWS has every increase, and desired capacity
+// has been confirmed or cannot be for now.
 func (g *Group) answerAccepted() {
-	if following := g.writes.mustResend || g.pendingDecrease > 0; g.increase.nodes == 0 && (!following || !g.work.underWay()) {
+	if g.increase.nodes == 0 && (!g.writes.mustResend || !g.work.underWay()) {
 		g.reply(nil, g.accepted...)
 	}
 }

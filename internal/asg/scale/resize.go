@@ -8,7 +8,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/asgprovider/asg-provider/internal/asg/capacity"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 )
 
@@ -26,29 +25,27 @@ func (g *Group) giveWay(err error) {
 
 // lowerIsDue reports whether a pending decrease can go to AWS now.
 func (g *Group) lowerIsDue() bool {
-	w := &g.writes
-	switch {
-	case g.pendingDecrease == 0:
-		w.awaitsPauseUntil = time.Time{}
-		return false
-	case g.isGrowing():
+	switch w, f := &g.writes, g.fence; {
+	case g.pendingDecrease == 0 || g.isGrowing():
 		return false
 	case g.needsNoFence():
 		return true
-	case !w.awaitsPauseUntil.IsZero() && !g.awsIsPausing() && !g.reached(w.awaitsPauseUntil):
+	case !g.reached(w.lowerAt) || !g.mayFence():
+		return false
+	case !g.reached(w.awaitsPauseUntil) && !g.awsIsPausing():
+		return false
+	case f != nil && f.mayBeSuspended && g.now.Sub(f.since) >= longestFence:
 		return false
 	}
-	overdue := g.fence != nil && g.fence.suspended && g.now.Sub(g.fence.since) >= longestFence
-	// The fence does not cover pending instances.
-	return !overdue && g.reached(w.lowerAt) && g.mayFence() && !slices.ContainsFunc(g.current.Instances, func(instance awsapi.Instance) bool {
-		return capacity.PhaseOf(instance.State) == capacity.Starting && g.config.HasNode(instance.ID)
-	})
+	// A suspension does not keep AWS from ending a pending instance.
+	return !slices.ContainsFunc(g.current.Instances, g.isPendingNode)
 }
 
 // lower is always doubtful, because a launch that nothing shows may land after it.
 func (g *Group) lower() {
 	switch w := &g.writes; {
-	case g.mustFenceFirst(true, nil):
+	case g.mustFence():
+		g.raiseFence(true, nil)
 	case !g.needsNoFence() && !g.isProtected() && !g.awsIsPausing() && w.awaitsPauseUntil.IsZero():
 		w.awaitsPauseUntil = g.now.Add(pauseWait)
 	default:
@@ -63,29 +60,42 @@ func (g *Group) awsIsPausing() bool {
 }
 
 // setDesired writes desired capacity, which settles so much of the pending decrease.
-// failed may be nil.
-func (g *Group) setDesired(desired, settles int, why string, failed func(error)) {
-	from, sent, doubtful := g.size.Desired-g.increase.raised, g.now, g.beginWrite(1)
-	if g.fence != nil {
-		g.fence.floor = min(g.fence.floor, desired)
-	}
+// answered hears the outcome.
+func (g *Group) setDesired(desired, settles int, why string, answered func(error)) {
+	from, sent := g.size.Desired-g.increase.raised, g.now
+	highest, filled := g.desired.atMost, g.size.Units(g.size.Filled)
+	asked := g.size.Units(min(g.increase.nodes, g.increase.raised))
+	doubtful := g.beginWrite(1)
 	g.call(fmt.Sprint("set desired capacity to ", desired), func(ctx context.Context, cloud Cloud, name string) error {
 		return cloud.SetDesired(ctx, name, desired)
 	}, func(err error) {
-		g.endWrite(doubtful, err)
+		if g.endWrite(doubtful, err) && g.fence != nil {
+			g.fence.allowance.noteSize(desired, highest, filled)
+		}
 		if err != nil {
-			g.pause("set desired capacity", err, failed)
+			g.pause("set desired capacity", err, answered)
 			return
 		}
 		if g.fence != nil {
-			g.fence.sizeIsSet = true
+			g.fence.allowance.asked += asked
 		}
 		// An increase that has waited is only now a write that reads may lag behind.
 		g.desired.mayShow(desired-g.size.Units(g.increase.raised), g.now)
-		g.desired.change(desired, g.now)
+		g.desired.set(desired, g.now)
+		g.confirmDesired()
 		g.increase = increase{}
-		g.pendingDecrease, g.writes.mustResend, g.placeholders.asked = max(0, g.pendingDecrease-settles), false, sent
+		g.pendingDecrease = max(0, g.pendingDecrease-settles)
+		g.placeholders.asked = sent
 		g.recount()
 		g.log.Info(why, zap.Int("from", from), zap.Int("to", g.size.Desired))
+		answered(nil)
 	})
+}
+
+// confirmDesired notes that AWS holds the desired capacity that we believe.
+func (g *Group) confirmDesired() {
+	g.writes.mustResend = false
+	if g.fence != nil {
+		g.fence.allowance.mayFall = 0
+	}
 }

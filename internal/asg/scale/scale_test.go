@@ -31,7 +31,7 @@ func newScript(desired int) *script {
 	s := &script{now: time.Unix(1e9, 0), aws: awsapi.Group{Name: "g", Max: 10, Desired: desired, Zones: []string{"a"}, Instances: []awsapi.Instance{
 		{ID: "i-1", Zone: "a", State: "InService"}, {ID: "i-2", Zone: "a", State: "InService"},
 	}}}
-	config := scale.Config{Epoch: "e", NoWatch: true, Disowns: func(*awsapi.Group) string { return "" }, HasNode: func(string) bool { return true }}
+	config := scale.Config{Epoch: "e", NoWatch: true, Disowns: func(*awsapi.Group) string { return "" }}
 	s.group, s.caller = scale.New(config, zap.NewNop(), s.now), s.now
 	s.step(scale.Listed(new(s.aws), s.now))
 	s.now = s.now.Add(time.Hour)
@@ -40,7 +40,7 @@ func newScript(desired int) *script {
 
 // step applies the event and answers the calls that follow.
 func (s *script) step(event scale.Event) {
-	effects := s.group.Step(event, s.now, scale.Contact{Since: s.caller, Last: s.now})
+	effects := s.group.Step(event, s.now, scale.Facts{Contact: scale.Contact{Since: s.caller, Last: s.now}})
 	for _, call := range effects.Calls {
 		s.step(call.Answered(call.Send(context.Background(), s, "g")))
 	}
@@ -53,6 +53,8 @@ func (s *script) GroupNow(context.Context, string) (*awsapi.Group, error) { retu
 func (s *script) Suspend(context.Context, string, string) error           { return s.note("suspend") }
 func (s *script) Resume(context.Context, string, string) error            { return s.note("resume") }
 func (s *script) DeleteTags(context.Context, string, []string) error      { return s.note("untag") }
+
+func (*script) Unprotect(context.Context, string, []string) error { return nil }
 
 func (s *script) PutTags(_ context.Context, _ string, tags map[string]string) error {
 	s.aws.Tags, s.aws.Suspended = tags, []string{awsapi.ProcessTerminate}
@@ -122,7 +124,7 @@ func TestWhichWritesAreFenced(t *testing.T) {
 			3, func(s *script) {
 				s.resize(-1)
 				s.aws.Desired, s.aws.Instances = 2, append(s.aws.Instances, awsapi.Instance{ID: "i-late", Zone: "a", State: "InService"})
-				s.wait(70 * time.Second)
+				s.wait(scale.Hold)
 				s.aws.Desired = 3
 				s.wait(10 * time.Second)
 			},

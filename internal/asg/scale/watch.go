@@ -44,14 +44,14 @@ type watchState struct {
 
 // planWatch asks for the reads that the group's state calls for.
 func (g *Group) planWatch() {
-	expired := func(limit nodegroup.Cap) bool { return g.reached(limit.Until) }
+	expired := func(limit nodegroup.Cap) bool { return g.expires(limit.Until) }
 	g.launches.caps = slices.DeleteFunc(g.launches.caps, expired)
 	if g.config.NoWatch {
 		return
 	}
 	w := &g.watch
 	activitiesStep, readStep := g.watchSteps()
-	if activitiesStep > 0 && !w.listing && g.reached(later(w.activitiesAt.Add(activitiesStep), w.deniedUntil)) {
+	if activitiesStep > 0 && !w.listing && g.expires(later(w.activitiesAt.Add(activitiesStep), w.deniedUntil)) {
 		since := g.now.Add(-time.Minute)
 		if oldest := g.placeholders.open; len(oldest) > 0 && oldest[0].Asked.Before(since) {
 			since = later(oldest[0].Asked, g.now.Add(-failure.Memory/2))
@@ -63,9 +63,9 @@ func (g *Group) planWatch() {
 			return err
 		}, then: func(err error) { g.observeActivities(listed, err) }})
 	}
-	if readStep > 0 && g.reached(w.rereadAt.Add(readStep)) {
+	if readStep > 0 && g.expires(w.rereadAt.Add(readStep)) {
 		w.rereadAt, g.effects.Reread = g.now, true
-		g.reached(g.now.Add(readStep))
+		g.wakeAt(g.now.Add(readStep))
 	}
 }
 

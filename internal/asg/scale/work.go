@@ -92,13 +92,13 @@ func (g *Group) nextWork() (next func(), background bool) {
 	case mayRetry && g.raiseIsDue():
 		return g.raise, false
 	case mayRetry && g.unfencedSurplus():
-		return g.takeInSurplus, false
+		return g.coverSurplus, false
 	case mayRetry && g.nextLaunch() != nil:
 		return g.startLaunch, false
-	case len(g.requests) > 0 && mayRetry && g.holdIsOver():
-		return g.finishFence, false // Steady requests must not keep a fence up.
+	case len(g.requests) > 0 && mayRetry && g.fenceWork() != nil:
+		return g.fenceWork(), false // Steady requests must not keep a fence up.
 	case len(g.requests) > 0 && g.requests[0].Delta > 0:
-		return g.acceptIncrease, false
+		return func() { g.acceptIncrease(g.requests[0]) }, false
 	case len(g.requests) > 0:
 		return g.deleteInstances, false
 	case !mayRetry:
@@ -107,8 +107,8 @@ func (g *Group) nextWork() (next func(), background bool) {
 		return func() { g.raiseFence(false, nil) }, true
 	case g.lowerIsDue():
 		return g.lower, true
-	case g.holdIsOver():
-		return g.finishFence, true
+	case g.fenceWork() != nil:
+		return g.fenceWork(), true
 	case g.limitsAreDue():
 		return g.writeLimits, true
 	}
@@ -128,7 +128,9 @@ func (g *Group) call(write string, send func(context.Context, Cloud, string) err
 func (g *Group) pause(what string, err error, failed func(error)) {
 	w := &g.work
 	w.retryPause = min(max(2*w.retryPause, firstRetry), longestRetry)
-	w.retryAt, w.fresh, w.fenced = g.now.Add(w.retryPause), false, false
+	w.retryAt = g.now.Add(w.retryPause)
+	w.fresh = false
+	w.fenced = false
 	g.log.Warn("cannot "+what, cause(err))
 	if failed != nil {
 		failed(err)

@@ -219,6 +219,14 @@ func (w *World) Reconnect() {
 	w.connect()
 }
 
+// Visit runs another client of the same server, on a connection that closes afterwards.
+func (w *World) Visit(client func(*World)) {
+	visitor := *w
+	visitor.connect()
+	defer visitor.Conn.Close()
+	client(&visitor)
+}
+
 // OK ends the test on an error.
 func (w *World) OK(err error) {
 	w.Helper()
@@ -329,6 +337,7 @@ func (w *World) Increase(id string, delta int32) error {
 // Decrease lowers the target of g.
 func (w *World) Decrease(delta int32) error {
 	_, err := w.NodeGroupDecreaseTargetSize(w.Context(), &pb.NodeGroupDecreaseTargetSizeRequest{Id: "g", Delta: delta})
+	settle()
 	return err
 }
 
@@ -343,8 +352,12 @@ func (w *World) Delete(id string, members ...*pb.Instance) error {
 		request.Nodes = append(request.Nodes, node)
 	}
 	_, err := w.NodeGroupDeleteNodes(w.Context(), request)
+	settle()
 	return err
 }
+
+// settle lets a write in the background finish, unless AWS is slow or it has to wait.
+func settle() { time.Sleep(time.Microsecond) }
 
 // Template is a node group's next node.
 func (w *World) Template(id string) (*corev1.Node, error) {

@@ -164,29 +164,38 @@ tests:
       - {series: 'asg_provider_group_fence_age_seconds{group="stuck",pod="a"}', values: 0+60x20 0x9}
       - {series: 'asg_provider_group_fence_age_seconds{group="stuck",pod="b"}', values: 0+60x20 0x9}
       - {series: 'asg_provider_group_fence_age_seconds{group="busy"}', values: 0+60x4 0 0+60x4 0 0+60x7 0x9}
-      - {series: 'asg_provider_aws_requests_total{operation="ResumeProcesses",result="ok"}', values: 0+1x30}
-      - {series: 'asg_provider_aws_requests_total{operation="ResumeProcesses",result="throttled"}', values: 0+1x30}
+      - {series: 'asg_provider_group_fence_blocked{group="busy",reason="resuming would lose a node"}', values: _x5 1 stale}
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 10m, exp_samples: []}
       - expr: count by (alertname, group) (ALERTS{alertstate="firing"})
         eval_time: 19m
         exp_samples:
           - {labels: '{alertname="AsgProviderFenceStuck",group="stuck"}', value: 1}
-      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 22m, exp_samples: []}
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 23m, exp_samples: []}
+
+  - name: a fence whose process restarts every minute
+    interval: 30s
+    input_series:
+      - {series: 'asg_provider_group_fence_age_seconds{group="g"}', values: 570 stale 630 stale 690 stale 750 stale 810 stale 870}
+    promql_expr_test:
+      - expr: count by (group) (ALERTS{alertname="AsgProviderFenceStuck",alertstate="firing"})
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{group="g"}', value: 1}
 
   - name: a refused resume, and unfenced writes, from the first
     interval: 1m
     input_series:
       - {series: asg_provider_ready, values: 1x140}
-      - {series: 'asg_provider_aws_requests_total{operation="ResumeProcesses",result="denied"}', values: _x70 1x70}
+      - {series: 'asg_provider_group_fence_blocked{group="denied",reason="resuming is denied"}', values: _x65 1 stale _ 1 stale _ 1 stale}
       - {series: 'asg_provider_group_unfenced_writes_total{group="unfenced"}', values: 0x69 1x70}
       - {series: 'asg_provider_group_unfenced_writes_total{group="just-started"}', values: _x70 1x70}
       - {series: 'asg_provider_group_unfenced_writes_total{group="fine"}', values: 0x140}
     promql_expr_test:
-      - expr: count by (alertname, group) (ALERTS{alertstate="firing"})
+      - expr: count by (alertname, group, reason) (ALERTS{alertstate="firing"})
         eval_time: 72m
         exp_samples:
-          - {labels: '{alertname="AsgProviderFenceCannotBeLifted"}', value: 1}
+          - {labels: '{alertname="AsgProviderFenceCannotBeLifted",group="denied",reason="resuming is denied"}', value: 1}
           - {labels: '{alertname="AsgProviderUnfencedWrites",group="unfenced"}', value: 1}
           - {labels: '{alertname="AsgProviderUnfencedWrites",group="just-started"}', value: 1}
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 135m, exp_samples: []}
