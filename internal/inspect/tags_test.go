@@ -6,7 +6,9 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/asgprovider/asg-provider/internal/awsapi"
 	"github.com/asgprovider/asg-provider/internal/awssim"
+	"github.com/asgprovider/asg-provider/internal/awssim/simtest"
 	"github.com/asgprovider/asg-provider/internal/templates"
 )
 
@@ -73,4 +75,26 @@ func TestNamesStayText(t *testing.T) {
 			t.Errorf("table: %q", &table)
 		}
 	})
+}
+
+func TestTagsOfAWSsOwnLeaveRoomForTheFence(t *testing.T) {
+	for owners, want := range map[int]bool{48: false, 50: true} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newSetUp()
+			s.Suspended = []string{awsapi.ProcessTerminate}
+			for i := range 3 {
+				s.Tags[fmt.Sprint("aws:", i)] = ""
+			}
+			s.Tags[simtest.EnabledTag] = "true"
+			for i := 0; len(s.Tags) < owners+3; i++ {
+				s.Tags[fmt.Sprint(i)] = ""
+			}
+			findings := strings.Join(s.findings(t), "\n")
+			for _, code := range []string{"too-many-tags", "untagged-fence"} {
+				if strings.Contains(findings, code) != want {
+					t.Errorf("%d tags of the owner's: want %s %t in:\n%s", owners, code, want, findings)
+				}
+			}
+		})
+	}
 }
