@@ -70,7 +70,7 @@ func TestBadInputGivesOneLine(t *testing.T) {
 		"groups --nodes=0:1:g":                     "cannot list groups",
 		"groups --demo -o xml":                     "table, json, yaml",
 		"explain --demo --pending":                 "cannot read pods from the cluster",
-		"explain --demo --pod Shop/Web-0":          "cannot read pods from the cluster",
+		"explain --demo --pod Shop/Web-0":          "is no file, and cannot be read from the cluster",
 		"explain --demo --pod web-0":               "NAMESPACE/NAME",
 		"explain --demo --pod examples/absent.yml": "no such file",
 		"check --demo --role=admin":                "not an ARN",

@@ -39,8 +39,10 @@ func (c *podChoice) read(cmd *cobra.Command) (*inspect.Manifests, error) {
 		return c.readFile(cmd)
 	}
 	client, err := cluster.OpenLikeKubectl(c.kubeconfig)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read pods from the cluster: %w; --pod also takes a file", err)
+	if err != nil && named {
+		return nil, fmt.Errorf("%s is no file, and cannot be read from the cluster: %w", c.pod, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot read pods from the cluster: %w", err)
 	}
 	if !named {
 		return inspect.ReadPendingPods(cmd.Context(), client)

@@ -71,7 +71,8 @@ func (s *Survey) ListGroups(ctx context.Context) GroupList {
 		summary := GroupSummary{
 			ID: n.ID, Min: n.Min, Max: n.Max, Target: n.Target, Instances: map[string]int{},
 			Types: typeNames(machines), Zones: n.Zones(), Market: marketOf(n.Group, machines), Price: s.Prices.Group(n.Group, n.Zone), Caps: capsOf(n),
-			Cost: s.Prices.Running(n, 0), // Only the server knows of extra nodes. Outdated: s.Outdated.Report(n.Group.Name).Count(n),
+			Cost:     s.Prices.Running(n, 0), // Only the server knows of extra nodes.
+			Outdated: s.Outdated.Report(n.Group.Name).Count(n),
 		}
 		for _, instance := range n.Instances() {
 			summary.Instances[instance.State]++

@@ -8,11 +8,19 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 	"github.com/asgprovider/asg-provider/internal/provider"
 )
 
 // These keep the table on the screen. JSON and YAML have every write in full.
 const shownWrites, widestWrite = 15, 50
+
+var fenceMeanings = map[nodegroup.FenceState]string{
+	nodegroup.FenceUp:       "the Terminate process is suspended for a while, so that AWS ends no busy node",
+	nodegroup.FenceDenied:   "the Terminate process could not be suspended, so AWS may end a busy node",
+	nodegroup.FenceForeign:  "the Terminate process is suspended; this server takes over if the other has gone",
+	nodegroup.FenceUntagged: "the Terminate process is suspended, and the group has no room for a tag that says by whom",
+}
 
 // WriteText implements Report.
 func (s Status) WriteText(w io.Writer) {
@@ -89,8 +97,8 @@ func (s Status) groupNotes(g GroupStatus) (notes []string) {
 		notes = append(notes, g.ID+": in service with no Node: "+some(instances, 5))
 	}
 	if g.Fence != nil {
-		notes = append(notes, fmt.Sprintf("%s: fence: %s, %s. A fence suspends the group's Terminate process, so that AWS ends no busy node",
-			g.ID, g.Fence.State, duration.HumanDuration(s.Time.Sub(g.Fence.Since))))
+		notes = append(notes, fmt.Sprintf("%s: fence: %s, %s: %s",
+			g.ID, g.Fence.State, duration.HumanDuration(s.Time.Sub(g.Fence.Since)), fenceMeanings[nodegroup.FenceState(g.Fence.State)]))
 	}
 	if g.Fence != nil && g.Fence.Obstacle != "" {
 		notes = append(notes, g.ID+": the fence cannot be lifted: "+g.Fence.Obstacle+"; the server's log says what to do")
