@@ -52,7 +52,7 @@ func TestASuccessorFinishesTheFence(t *testing.T) {
 				tag := w.Sim.Group("g").Tags[scale.FenceTag]
 				time.Sleep(115 * time.Second)
 				equal(w, "while its maker may be alive", [2]any{fenced(w), w.Sim.Group("g").Tags[scale.FenceTag]}, [2]any{true, tag})
-				time.Sleep(fenceLife)
+				time.Sleep(2 * fenceLife)
 				w.Sized(3, 3)
 				leftAsFound(w)
 			})

@@ -90,8 +90,13 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	// A group that is no longer managed can still have a fence to finish.
 	for _, value := range c.manager.groups.Range {
 		g := value.(*group)
-		if obstacle := g.status().Obstacle; obstacle != "" {
-			metrics <- prometheus.MustNewConstMetric(c.blocked, prometheus.GaugeValue, 1, g.name, string(obstacle))
+		obstacle := g.status().Obstacle
+		for _, reason := range []nodegroup.FenceObstacle{nodegroup.WouldLoseNode, nodegroup.ResumeDenied} {
+			blocked := 0.0
+			if reason == obstacle {
+				blocked = 1
+			}
+			metrics <- prometheus.MustNewConstMetric(c.blocked, prometheus.GaugeValue, blocked, g.name, string(reason))
 		}
 	}
 }

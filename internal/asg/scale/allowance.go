@@ -50,10 +50,9 @@ func (a *allowance) noteInstances(instances []awsapi.Instance, unit int) {
 	}
 }
 
-// noteSize adds the cost of writing desired capacity, where AWS may have held as much as
-// highest and had instances for filled.
+// noteSize adds the cost of a write that starts from the given desired capacity or sets it,
+// where AWS may have held as much as highest and had instances for filled.
 func (a *allowance) noteSize(written, highest, filled int) {
-	a.wroteSize = true
 	a.present += max(0, min(highest, filled)-written)
 	a.mayArrive += max(0, highest-max(written, filled))
 }
@@ -72,10 +71,14 @@ func (a *allowance) left() int {
 }
 
 // spend notes a covering write. AWS answers one by launching as much again if it keeps a
-// surge, and covering that in turn would never end. expectsSurge discounts those launches.
-func (a *allowance) spend(amount int, expectsSurge bool) {
+// surge, and covering that in turn would never end. So those launches count as asked for.
+func (a *allowance) spend(amount int) {
 	a.spent += amount
-	if expectsSurge {
-		a.asked += amount
-	}
+	a.asked += amount
+}
+
+// settle closes the account after a hold, when all that the writes have cost has shown.
+// Only what could not be covered is carried over.
+func (a *allowance) settle(uncovered int) {
+	*a = allowance{present: uncovered, mayUndoRaise: a.mayUndoRaise, mayBeLowered: a.mayBeLowered, known: a.known}
 }

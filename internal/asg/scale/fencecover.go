@@ -16,6 +16,8 @@ const (
 	replacementMemory = 10 * time.Minute
 	// doubtfulCovers is how often a covering write is followed up in full.
 	doubtfulCovers = 2
+
+	coveredMessage = "raised desired capacity to take in a late launch"
 )
 
 var errOverMaximum = errors.New("late launches have taken the group past its maximum, so AWS would end a node; raise the maximum, or remove instances")
@@ -46,15 +48,22 @@ func (g *Group) coverable() int { return min(g.uncovered(), g.current.Max-g.desi
 // cover is the covering phase. It ends once AWS can scale in without harm from our writes.
 func (g *Group) cover() {
 	f := g.fence
-	switch {
-	case g.readAt.Before(f.holdUntil):
+	if g.readAt.Before(f.holdUntil) {
 		g.work.fresh = false
-	case g.coverable() > 0:
-		g.coverSurplus()
-	case g.desired.disputed && g.read.Desired < g.size.Units(g.size.Filled):
-		// The read is stale, or a late write has made a surplus. Time will tell.
+		return
+	}
+	if g.surplusIsUnclear() {
 		f.holdFor(g.now.Add(rereadStep))
-	case g.uncovered() <= 0 || g.ownerCutMaximum():
+		return
+	}
+	// Unless the same leader has called since, our tag may have replaced a newer leader's.
+	if g.facts.Since.After(f.openedAt) || g.facts.Last.Before(f.taggedAt) {
+		f.allowance.expectUnseenWrites()
+	}
+	switch {
+	case g.coverable() > 0:
+		g.coverAfterHold()
+	case g.uncovered() <= 0 || f.ownerFirst || g.ownerCutMaximum():
 		f.phase = lifting
 	// What remains is past the maximum. AWS goes there by itself, to replace instances.
 	case !f.cover.counted:
@@ -68,28 +77,52 @@ func (g *Group) cover() {
 	}
 }
 
+// surplusIsUnclear reports whether a little more time will tell whose the surplus is.
+func (g *Group) surplusIsUnclear() bool {
+	f := g.fence
+	// Either the read is stale, or a late write has made a surplus.
+	if g.desired.disputed && g.read.Desired < g.size.Units(g.size.Filled) {
+		return true
+	}
+	// Someone has lowered desired capacity, and the autoscaler may just be between loops.
+	return f.allowance.fallen > 0 && g.facts.Last.Before(f.taggedAt) && g.calledWithin(longestFence)
+}
+
 // ownerCutMaximum reports whether the owner has left no room for the group's instances.
 func (g *Group) ownerCutMaximum() bool {
 	return g.current.Max < max(1, g.fence.cover.maximum)
 }
 
-// coverSurplus raises desired capacity, and spends the allowance.
-func (g *Group) coverSurplus() {
+// coverAfterHold raises desired capacity, and settles the allowance.
+func (g *Group) coverAfterHold() {
 	f, amount := g.fence, g.coverable()
-	if f.protects && (g.contested() || g.leaderMayHaveLeft()) {
-		// Another process may have raised it further, so this is a doubtful write of its own.
-		f.cover.doubtful++
-		f.allowance.spend(amount, f.cover.doubtful > doubtfulCovers)
-		f.allowance.mayFall += amount
-		g.desired.change(g.desired.value+amount, g.now)
-		g.writes.mustResend = true
+	rest := g.uncovered() - amount
+	if !g.contested() && !g.leaderMayHaveLeft() {
+		g.setDesired(g.desired.value+amount, 0, coveredMessage, func(err error) {
+			if err == nil {
+				f.allowance.settle(rest)
+			} else if awsapi.Refused(err) {
+				f.obstacle = nodegroup.WouldLoseNode
+			}
+		})
 		return
 	}
-	g.setDesired(g.desired.value+amount, 0, "raised desired capacity to take in a late launch", func(err error) {
+	// Another process may have raised it further, so this is a doubtful write of its own.
+	f.allowance.settle(rest)
+	f.allowance.mayFall = amount
+	if f.cover.doubtful++; f.cover.doubtful > doubtfulCovers {
+		f.allowance.asked = amount // What keeps coming is a surge that AWS renews.
+	}
+	g.desired.change(g.desired.value+amount, g.now)
+	g.writes.mustResend = true
+}
+
+// coverAtOnce is for a group with no suspension.
+func (g *Group) coverAtOnce() {
+	f, amount := g.fence, g.coverable()
+	g.setDesired(g.desired.value+amount, 0, coveredMessage, func(err error) {
 		if err == nil {
-			f.allowance.spend(amount, true)
-		} else if awsapi.Refused(err) {
-			f.obstacle = nodegroup.WouldLoseNode
+			f.allowance.spend(amount)
 		}
 	})
 }

@@ -10,7 +10,8 @@ import (
 
 const (
 	// abandonedAfter is how long one nonce must have stood before its maker is taken to be gone.
-	abandonedAfter = 2 * time.Minute
+	// A standby replica gives the one in charge a minute more.
+	abandonedAfter, standbyDelay = 2 * time.Minute, time.Minute
 	// usualReadLag is how long a read that lacks a new fence is taken to be merely stale.
 	usualReadLag = 10 * time.Second
 )
@@ -91,8 +92,16 @@ func (g *Group) fenceIsAbandoned() bool {
 	if g.fence != nil || g.retired != "" {
 		return false
 	}
-	if foreign := g.fences.foreign; foreign != nil {
-		return g.reached(foreign.writtenAt.Add(abandonedAfter))
+	if g.fences.foreign != nil {
+		return g.reached(g.abandonedAt())
 	}
 	return readFenceV1(g.read.Tags) != nil && !g.readMayPredate(g.fences.touchedAt)
+}
+
+func (g *Group) abandonedAt() time.Time {
+	at := g.fences.foreign.writtenAt.Add(abandonedAfter)
+	if !g.calledWithin(abandonedAfter) {
+		return at.Add(standbyDelay)
+	}
+	return at
 }

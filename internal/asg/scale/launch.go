@@ -212,13 +212,14 @@ func (g *Group) applyLaunch(l *launch, request awsapi.LaunchRequest, instances [
 	from := g.size.Desired
 	g.placeholders.remove(len(instances), l.owns)
 	l.launched, g.watch.askedAt = l.launched+len(instances), g.now
+	if f := g.fence; f != nil {
+		f.allowance.noteSize(g.desired.value, g.desired.atMost, g.size.Units(g.size.Filled))
+		f.allowance.asked += g.size.Units(len(instances))
+		f.allowance.mayFall += request.Capacity
+	}
 	g.instances.add(instances, g.now)
 	g.desired.mayShow(g.desired.value+request.Capacity, g.now)
 	g.desired.change(g.desired.value+g.size.Units(len(instances)), g.now)
-	if g.fence != nil {
-		g.fence.allowance.asked += g.size.Units(len(instances))
-		g.fence.allowance.mayFall += request.Capacity
-	}
 	whole := g.size.Units(len(instances)) == request.Capacity
 	g.launches.witness = ""
 	if whole && !g.writes.mustResend {

@@ -78,9 +78,12 @@ func (g *Group) setDesired(desired, settles int, why string, answered func(error
 		}
 		if g.fence != nil {
 			g.fence.allowance.asked += asked
+			g.fence.allowance.wroteSize = true
 		}
 		// An increase that has waited is only now a write that reads may lag behind.
-		g.desired.mayShow(desired-g.size.Units(g.increase.raised), g.now)
+		if g.increase.raised > 0 {
+			g.desired.mayShow(desired-g.size.Units(g.increase.raised), g.now)
+		}
 		g.desired.set(desired, g.now)
 		g.confirmDesired()
 		g.increase = increase{}

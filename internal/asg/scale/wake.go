@@ -20,8 +20,8 @@ func (g *Group) planWake() {
 	if f := g.fence; f != nil {
 		g.wakeAt(f.adoptedAt, f.holdUntil)
 	}
-	if foreign := g.fences.foreign; foreign != nil {
-		g.wakeAt(foreign.writtenAt.Add(abandonedAfter))
+	if g.fences.foreign != nil {
+		g.wakeAt(g.abandonedAt())
 	}
 	// The autoscaler's next call is no event, so a write that waits for one looks again.
 	if g.isGrowing() && !g.mayFence() {

@@ -92,7 +92,7 @@ func (g *Group) nextWork() (next func(), background bool) {
 	case mayRetry && g.raiseIsDue():
 		return g.raise, false
 	case mayRetry && g.unfencedSurplus():
-		return g.coverSurplus, false
+		return g.coverAtOnce, false
 	case mayRetry && g.nextLaunch() != nil:
 		return g.startLaunch, false
 	case len(g.requests) > 0 && mayRetry && g.fenceWork() != nil:
