@@ -120,7 +120,7 @@ func (l *look) recallSetbacks() {
 // launchIn also notes which instances the step has bought.
 func (l *look) launchIn(target *nodegroup.NodeGroup) *launch {
 	step, members := &l.mv.step, membersOf([]*nodegroup.NodeGroup{target})
-	state := &launch{group: target.ID, open: target.Shortfall(), failure: l.mv.refusal, takenOver: l.takenOver(l.record, target)}
+	state := &launch{group: target.ID, open: target.Shortfall(), takenOver: l.takenOver(l.record, target), lowering: target.PendingDecrease > 0}
 	if step.bought == nil {
 		step.bought = map[string]string{}
 	}
@@ -135,13 +135,14 @@ func (l *look) launchIn(target *nodegroup.NodeGroup) *launch {
 		}
 	}
 	if last := target.LastFailure; last != nil && state.open == 0 && target.Target < l.record.goal && last.Time.After(l.record.since) {
-		state.failure = last.Message
+		l.mv.launchFailure = last.Message
 	}
 	for _, slot := range target.Placeholders {
 		if slot.Failure != nil {
-			state.failure = slot.Failure.Message
+			l.mv.launchFailure = slot.Failure.Message
 		}
 	}
+	state.failure = l.mv.launchFailure
 	return state
 }
 
@@ -245,14 +246,13 @@ func (m *Mover) carryOut(ctx context.Context, l *look, d decision) bool {
 		mayAct = m.mustNotAct(s) == "" && !mv.unreadable && s.now.Sub(m.loopAt) < writeShowsAfter
 		unchanged = d.record == mv.record && !mv.erased
 	})
-	if !mayAct || unchanged {
-		return mayAct
+	if !mayAct {
+		return false
 	}
 	if d.giveUp > 0 {
-		// Slots go while the stored record still hides them, in case we are killed.
 		_ = m.resize(ctx, l.launch.group, -d.giveUp, l.now)
 	}
-	if l.now.Before(mv.storeAgainAt) {
+	if unchanged || l.now.Before(mv.storeAgainAt) {
 		return true
 	}
 	if err := m.groups.Tag(mv.source, RecordTag, d.record.String()); err != nil {
@@ -261,7 +261,9 @@ func (m *Mover) carryOut(ctx context.Context, l *look, d decision) bool {
 		m.conclude(mv, result{Status: Status{Kind: l.plan.kind, State: Blocked, Message: mv.storeError, NodesLeft: l.left(), Stuck: true}})
 		return false
 	}
-	mv.refusal = ""
+	if d.buy != nil || d.record.phase != launching {
+		mv.launchFailure = ""
+	}
 	m.locked(func() {
 		mv.record = d.record
 		mv.storedAt = time.Now()
@@ -274,7 +276,7 @@ func (m *Mover) carryOut(ctx context.Context, l *look, d decision) bool {
 			mv.step.before[in.ID] = true
 		}
 		if err := m.buy(ctx, d.buy, l.now); err != nil {
-			mv.refusal = awsapi.Describe(err)
+			mv.launchFailure = awsapi.Describe(err)
 		}
 	}
 	return true

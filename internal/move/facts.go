@@ -48,6 +48,8 @@ type launch struct {
 	failure string
 	// takenOver is set once the autoscaler has grown the target too. The slots are then its own.
 	takenOver bool
+	// lowering is set while AWS still wants nodes that were given up.
+	lowering bool
 }
 
 // node is an instance and its Node, with the pods on it.

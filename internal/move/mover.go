@@ -78,8 +78,8 @@ type move struct {
 	progressAt time.Time
 	// lookAgainAt spaces out the looks of a move that has no step under way.
 	lookAgainAt time.Time
-	// refusal is why the step's last increase failed, or "".
-	refusal string
+	// launchFailure is why the step's present launch has failed, or "". It outlasts the slots that said so.
+	launchFailure string
 	// storeError is why the record could not be stored, until storeAgainAt.
 	storeError   string
 	storeAgainAt time.Time

@@ -12,6 +12,7 @@ import (
 	"github.com/asgprovider/asg-provider/internal/awssim/simtest"
 	"github.com/asgprovider/asg-provider/internal/move"
 	"github.com/asgprovider/asg-provider/internal/provider"
+	"github.com/asgprovider/asg-provider/internal/server/servertest"
 )
 
 // These tests put a move in a cluster that is not quiet.
@@ -200,5 +201,17 @@ func TestAnExhaustedBudgetMeansWaiting(t *testing.T) {
 		c.statusSays("waits for the disruption budget default/web")
 		pods.MaxUnavailable = new(1)
 		c.runUntilState(move.Done)
+	})
+}
+
+func TestAScriptThatKeepsReadingHoldsNothingUp(t *testing.T) {
+	run(t, func(c cluster) {
+		pods := c.addPair(3)
+		c.Start()
+		for range 8 {
+			c.Visit(func(script *servertest.World) { script.Members("od") })
+			c.RunFor(30 * time.Second)
+		}
+		equal(c, "pods", pods.Running(), "map[spot:21]")
 	})
 }

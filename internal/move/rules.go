@@ -49,7 +49,7 @@ const (
 // decision is what follows from the facts.
 type decision struct {
 	record record
-	// giveUp is how many of the launch's open slots go, before the record is stored.
+	// giveUp is how many of the launch's open slots go.
 	giveUp int
 	// buy follows the record. It is nil for nothing.
 	buy *purchase
@@ -138,6 +138,16 @@ func (f *facts) whyNotBuy(l layout) string {
 const othersHoldAll = "other moves hold all of the extra nodes that --max-move-extra-nodes allows"
 
 func (f facts) decide() decision {
+	d := f.next()
+	// Slots that are given up stay in AWS for a moment. Until they have gone, the
+	// record must hide them from any process that follows this one.
+	if l := f.launch; l != nil && !l.takenOver && (d.giveUp > 0 || l.lowering) && !d.record.active() && f.now.Sub(f.record.since) < joinTimeout {
+		d.record = f.record
+	}
+	return d
+}
+
+func (f facts) next() decision {
 	if f.record.active() && f.progressAt.After(f.record.since) {
 		f.record.stalls = 0
 		if f.record.phase != launching {

@@ -205,12 +205,17 @@ func TestRules(t *testing.T) {
 		{"two under one that allows for both", "draining phase=moving old0 old1", func(f *facts) { f.addFull(8); f.addReady(3, "a"); f.underBudget(8) }},
 		{"an exhausted budget earns nothing", "waiting phase=", func(f *facts) { f.addOld("a", "").waits = &Obstacle{} }},
 		{"the source's minimum holds", "draining phase=moving old0", func(f *facts) { f.addFull(8); f.addReady(3, "a"); f.spare = 1 }},
-		{"a failed launch gives up its slots", "backing-off phase=failed give-up=2", func(f *facts) {
+		{"a failed launch gives up its slots", "backing-off phase=launching give-up=2", func(f *facts) {
 			f.addFull(8)
 			f.since(launching, time.Minute)
 			f.launch = &launch{open: 2, failure: "no capacity"}
 		}},
-		{"unless the autoscaler has taken them over", "waiting phase=", func(f *facts) {
+		{"and ends once AWS has let them go", "backing-off phase=failed", func(f *facts) {
+			f.addFull(8)
+			f.since(launching, time.Minute)
+			f.launch = &launch{failure: "no capacity"}
+		}},
+		{"slots that the autoscaler has taken over stay", "waiting phase=", func(f *facts) {
 			f.addFull(8)
 			f.since(launching, time.Minute)
 			f.launch = &launch{open: 2, failure: "no capacity", takenOver: true}

@@ -29,7 +29,7 @@ func TestFailedLaunchesBackOffUnseenAcrossRestarts(t *testing.T) {
 					equal(c, "desired capacity, and limits", []any{c.Sizes("spot"), c.Limits()["spot"]}, []any{[]int{0}, [2]int32{0, 100}})
 					c.Restart()
 					c.runUntilState(move.Launching)
-					pauses = append(pauses, int(time.Since(failed).Round(time.Minute).Minutes()))
+					pauses = append(pauses, int(time.Since(failed).Minutes()))
 				}
 				equal(c, "minutes of backoff", pauses, []int{3, 6, 12, 24, 30, 30})
 				equal(c, "slots shown to the autoscaler", c.SlotsSeen, 0)
