@@ -11,6 +11,8 @@ import (
 	"github.com/asgprovider/asg-provider/internal/awssim"
 	"github.com/asgprovider/asg-provider/internal/awssim/simtest"
 	"github.com/asgprovider/asg-provider/internal/cluster/clustertest"
+	"github.com/asgprovider/asg-provider/internal/move"
+	"github.com/asgprovider/asg-provider/internal/move/movetest"
 	"github.com/asgprovider/asg-provider/internal/server/servertest"
 )
 
@@ -18,6 +20,7 @@ import (
 var scenes = map[string]func(*servertest.World){
 	"trouble":  troubleScene,
 	"shortage": shortageScene,
+	"move":     moveScene,
 }
 
 // loop runs the autoscaler's loop, with a Node for each instance of the named groups.
@@ -53,6 +56,18 @@ func shortageScene(w *servertest.World) {
 	w.OK(w.Delete("spot-1", slots...))
 	w.OK(w.Increase("on-demand", 2))
 	loop(w, 90*time.Second, "spot-2", "on-demand")
+}
+
+func moveScene(w *servertest.World) {
+	c := movetest.New(w)
+	c.AddGroup(awsapi.Group{Name: "on-demand", Desired: 8, Tags: map[string]string{move.Tag: "^spot-"}}, "m5.xlarge")
+	c.AddGroup(awsapi.Group{Name: "spot-1", Mixed: simtest.Spot("m5.xlarge")}, "m5.xlarge")
+	c.Deploy(movetest.Workload{Name: "report", Replicas: 1, Stays: true, Edit: func(pod *corev1.Pod) {
+		pod.Annotations = map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
+	}})
+	c.Deploy(movetest.Workload{Name: "web", Replicas: 55, MaxUnavailable: new(5)})
+	c.Start()
+	c.RunFor(2 * time.Minute)
 }
 
 func decoded[T any](text string) *T {

@@ -96,7 +96,9 @@ autoscaler:
   # repeats the flag and null drops it. For example:
   #   scale-down-unneeded-time: 5m
   #   status-taint: [example.com/a, example.com/b]
-  # The Role follows leader-elect-resource-name and status-config-map-name.
+  # The Role follows leader-elect-resource-name and status-config-map-name. The provider
+  # is given the flags that bear on moves; see docs/moves.md. Unless you set them,
+  # scale-down-delay-after-add is 0s and unremovable-node-recheck-timeout is 1m.
   extraArgs:
   env: []
   volumes: []

@@ -214,6 +214,8 @@ spec:
             - --namespace=kube-system
             - --address=:8085
             - --frequent-loops-enabled=true
+            - --scale-down-delay-after-add=0s
+            - --unremovable-node-recheck-timeout=1m
             - --expander=least-waste
             - --balance-similar-node-groups=false
             - "--balancing-ignore-label=alpha.eksctl.io/instance-id"

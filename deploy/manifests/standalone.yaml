@@ -125,6 +125,35 @@ rules:
 ---
 # Source: asg-provider/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: asg-provider-server
+  labels:
+    app.kubernetes.io/instance: asg-provider
+    app.kubernetes.io/name: asg-provider
+# What moves and `explain --pending` read. Events say why a node is not drained.
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list]
+---
+# Source: asg-provider/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: asg-provider-autoscaler
@@ -139,6 +168,24 @@ subjects:
   - kind: ServiceAccount
     name: "asg-provider-autoscaler"
     namespace: "kube-system"
+---
+# Source: asg-provider/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: asg-provider-server
+  labels:
+    app.kubernetes.io/instance: asg-provider
+    app.kubernetes.io/name: asg-provider
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: asg-provider-server
+subjects:
+  - kind: ServiceAccount
+    name: "asg-provider"
+    namespace: "kube-system"
+
 ---
 # Source: asg-provider/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -183,7 +230,6 @@ subjects:
   - kind: ServiceAccount
     name: "asg-provider-autoscaler"
     namespace: "kube-system"
-
 ---
 # Source: asg-provider/templates/server.yaml
 apiVersion: v1
@@ -252,6 +298,8 @@ spec:
             - --namespace=kube-system
             - --address=:8085
             - --frequent-loops-enabled=true
+            - --scale-down-delay-after-add=0s
+            - --unremovable-node-recheck-timeout=1m
             - --expander=least-waste
             - --balance-similar-node-groups=false
             - "--balancing-ignore-label=alpha.eksctl.io/instance-id"
@@ -314,8 +362,7 @@ spec:
         app.kubernetes.io/name: asg-provider
     spec:
       serviceAccountName: "asg-provider"
-      # The provider never calls Kubernetes. IRSA and Pod Identity mount their own tokens.
-      automountServiceAccountToken: false
+      automountServiceAccountToken: true
       # The provider takes up to 20 s to finish its writes; as a sidecar it stops last.
       terminationGracePeriodSeconds: 45
       nodeSelector:

@@ -18,6 +18,10 @@ rbac:
 extraArgs:
   cloud-config: /etc/asg-provider/config/cloud-config.yaml
   frequent-loops-enabled: "true"
+  # Moves need these two. If you add flags that limit draining or the cluster's
+  # size, give them to the provider too; see docs/moves.md.
+  scale-down-delay-after-add: 0s
+  unremovable-node-recheck-timeout: 1m
   # That chart drops the suffix after "_", which is how a flag is repeated.
   balancing-ignore-label_1: alpha.eksctl.io/instance-id
   balancing-ignore-label_2: alpha.eksctl.io/nodegroup-name

@@ -41,7 +41,7 @@ func TestRenderedArgumentsStartTheBinary(t *testing.T) {
 
 func TestQueriesUseRealMetrics(t *testing.T) {
 	local := chart.Render(t, standalone, "--set=clusterName="+awssim.DemoCluster).Localize(t)
-	move := tempFile(t, "tags.yaml", []byte("- {match: general, tags: {asg-provider/move-to: spot, asg-provider/move-ignore: workload}}"))
+	move := tempFile(t, "tags.yaml", []byte("- {match: general, tags: {asg-provider/move-to: spot}}"))
 	process.Start(t, nil, process.BuildProvider(t), append([]string{"demo", "--group-tags=" + move}, local.ProviderArgs...)...).WaitForPage(t, local.MetricsAddress, "/readyz")
 	exposed, err := process.Get(local.MetricsAddress, "/metrics")
 	check(t, err)

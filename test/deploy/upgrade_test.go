@@ -40,7 +40,7 @@ func lost(path string, before, after any) (paths []string) {
 func TestReleasedValuesRenderWhatTheyDid(t *testing.T) {
 	const released = "test/deploy/testdata/released/"
 	const formerDefault = "--set=autoscaler.nodeInfoCacheExpireTime=10m"
-	// CHANGELOG.md has these: the socket, and the provider's requests.
+	// CHANGELOG.md has these: the socket, the provider's requests, and its token.
 	for mode, want := range map[string][]string{
 		"sidecar": {
 			"ConfigMap.data.cloud-config.yaml",
@@ -49,6 +49,7 @@ func TestReleasedValuesRenderWhatTheyDid(t *testing.T) {
 			"Deployment.spec.template.spec.initContainers.resources.requests.memory",
 		},
 		"standalone": {
+			"Deployment.spec.template.spec.automountServiceAccountToken",
 			"Deployment.spec.template.spec.containers.resources.requests.cpu",
 			"Deployment.spec.template.spec.containers.resources.requests.memory",
 		},

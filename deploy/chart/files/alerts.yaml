@@ -132,6 +132,13 @@ groups:
         annotations:
           summary: "{{ $labels.group }} is at its maximum size."
           description: Pods that need this group will wait. Raise its maximum if that is not intended, unless provider-server status shows it as capped.
+      - alert: AsgProviderMoveStuck
+        expr: max without (instance, pod) (asg_provider_move_stuck) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The old nodes of {{ $labels.group }} have not been able to go for an hour."
+          description: Run provider-server status, which names the nodes, the pods and the reasons.
       - alert: AsgProviderTemplateMissing
         expr: min without (instance, pod) (asg_provider_group_template_available) == 0
         for: 15m

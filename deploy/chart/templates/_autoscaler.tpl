@@ -29,6 +29,25 @@ grpc_timeout: {{ .Values.autoscaler.grpcTimeout }}
 {{- toJson $flags -}}
 {{- end -}}
 
+{{/*
+The flags in autoscaler.extraArgs that the provider takes too, as a JSON list. One
+that names a variable is left out: the provider lacks the variable, and would not start.
+*/}}
+{{- define "asg-provider.sharedFlags" -}}
+{{- $names := list "scale-down-enabled" "skip-nodes-with-system-pods" "skip-nodes-with-local-storage" "skip-nodes-with-custom-controller-pods"
+  "blocking-system-pod-distruption-timeout" "expendable-pods-priority-cutoff" "max-nodes-total" "cores-total" "memory-total" "gpu-total" -}}
+{{- $shared := list -}}
+{{- range include "asg-provider.extraArgs" .Values.autoscaler.extraArgs | fromJsonArray -}}
+{{- $parts := splitn "=" 2 . -}}
+{{- $flag := trimPrefix "--" $parts._0 | replace "_" "-" -}}
+{{- $value := $parts._1 | default "true" -}}
+{{- if and (has $flag $names) (not (contains "$(" $value)) -}}
+{{- $shared = append $shared (printf "--%s=%s" $flag $value) -}}
+{{- end -}}
+{{- end -}}
+{{- toJson $shared -}}
+{{- end -}}
+
 {{/* Refuses flags that the autoscaler would ignore in silence, or that clash with the chart's. */}}
 {{- define "asg-provider.checkExtraArgs" -}}
 {{- $remedies := dict
@@ -53,6 +72,12 @@ grpc_timeout: {{ .Values.autoscaler.grpcTimeout }}
 - --address=:{{ $autoscaler.port }}
 {{- /* Off before 1.35. Without it, each failing group costs a whole scan interval. */}}
 - --frequent-loops-enabled=true
+{{- /* With the autoscaler's own 10m and 5m, a move hardly advances in a cluster that often scales up. */}}
+{{- range $flag, $value := dict "scale-down-delay-after-add" "0s" "unremovable-node-recheck-timeout" "1m" }}
+{{- if not (hasKey (include "asg-provider.extraFlags" $ | fromJson) $flag) }}
+- --{{ $flag }}={{ $value }}
+{{- end }}
+{{- end }}
 - --expander={{ include "asg-provider.expander" . }}
 {{- with $autoscaler.nodeInfoCacheExpireTime }}
 - --node-info-cache-expire-time={{ . }}

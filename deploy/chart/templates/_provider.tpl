@@ -58,7 +58,7 @@
 {{- end }}
 - --log-level={{ $provider.logLevel }}
 - --log-format={{ $provider.logFormat }}
-{{- with include "asg-provider.extraArgs" $provider.extraArgs | fromJsonArray }}
+{{- with concat (include "asg-provider.sharedFlags" . | fromJsonArray) (include "asg-provider.extraArgs" $provider.extraArgs | fromJsonArray) }}
 {{ toYaml . }}
 {{- end }}
 {{- end -}}

@@ -101,3 +101,49 @@ subjects:
     name: {{ include "asg-provider.autoscalerAccount" $ | quote }}
     namespace: {{ $.Release.Namespace | quote }}
 {{- end }}
+{{- /* As a sidecar, the provider has the autoscaler's rights, which include these. */}}
+{{- if eq .Values.mode "standalone" }}
+{{- $server := include "asg-provider.serverName" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $server }}
+  labels:
+    {{- include "asg-provider.labels" . | nindent 4 }}
+# What moves and `explain --pending` read. Events say why a node is not drained.
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $server }}
+  labels:
+    {{- include "asg-provider.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ $server }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "asg-provider.awsAccount" . | quote }}
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}

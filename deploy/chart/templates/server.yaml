@@ -27,8 +27,7 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ include "asg-provider.awsAccount" . | quote }}
-      # The provider never calls Kubernetes. IRSA and Pod Identity mount their own tokens.
-      automountServiceAccountToken: false
+      automountServiceAccountToken: true
       {{- include "asg-provider.podSettings" $component | nindent 6 }}
       containers:
         {{- include "asg-provider.providerContainer" . | nindent 8 }}

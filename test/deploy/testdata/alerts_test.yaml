@@ -199,3 +199,16 @@ tests:
           - {labels: '{alertname="AsgProviderUnfencedWrites",group="unfenced"}', value: 1}
           - {labels: '{alertname="AsgProviderUnfencedWrites",group="just-started"}', value: 1}
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 135m, exp_samples: []}
+
+  - name: a move that stays stuck, seen by the replica in charge alone
+    interval: 1m
+    input_series:
+      - {series: 'asg_provider_move_stuck{group="stuck",pod="a"}', values: 1x90}
+      - {series: 'asg_provider_move_stuck{group="stuck",pod="b"}', values: 0x90}
+      - {series: 'asg_provider_move_stuck{group="freed",pod="a"}', values: 1x50 0x40}
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertstate="firing",group!=""})', eval_time: 55m, exp_samples: []}
+      - expr: count by (alertname, group) (ALERTS{alertstate="firing",group!=""})
+        eval_time: 65m
+        exp_samples:
+          - {labels: '{alertname="AsgProviderMoveStuck",group="stuck"}', value: 1}
