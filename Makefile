@@ -45,9 +45,10 @@ acceptance:
 # Needs etcd, kube-apiserver, kube-scheduler, kubectl, helm, and the path of a
 # cluster-autoscaler binary in CLUSTER_AUTOSCALER. PARALLEL scenarios run at
 # once, each with its own control plane. RUN picks scenarios by pattern.
-PARALLEL ?= 4
+# They mostly wait, and each takes about 500 MB.
+PARALLEL ?= 12
 e2e:
-	$(GO) test -tags e2e -count=1 -timeout 60m -parallel $(PARALLEL) -run '$(RUN)' -v ./test/e2e
+	$(GO) test -tags e2e -count=1 -timeout 60m -parallel 1000 -run '$(RUN)' -v ./test/e2e -stacks $(PARALLEL)
 
 # PEER is the absolute path of upstream's example server. See docs/performance.md.
 peer:

@@ -4,7 +4,6 @@ package e2e_test
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,15 +18,8 @@ import (
 
 // runKubelets keeps one Node for each instance in service, until the test ends.
 func (s *stack) runKubelets() {
-	var running sync.WaitGroup
-	s.Cleanup(running.Wait)
-	running.Go(func() {
-		for registered := map[string]bool{}; s.Context().Err() == nil; time.Sleep(200 * time.Millisecond) {
-			if err := s.syncNodes(s.Context(), registered); err != nil && s.Context().Err() == nil {
-				s.Error(err)
-			}
-		}
-	})
+	registered := map[string]bool{}
+	s.every(200*time.Millisecond, func(ctx context.Context) error { return s.syncNodes(ctx, registered) })
 }
 
 func (s *stack) syncNodes(ctx context.Context, registered map[string]bool) error {

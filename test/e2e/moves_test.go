@@ -3,159 +3,177 @@
 package e2e_test
 
 import (
+	"context"
 	"maps"
-	"os"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 	"github.com/asgprovider/asg-provider/internal/awssim"
 	"github.com/asgprovider/asg-provider/internal/awssim/simtest"
 	"github.com/asgprovider/asg-provider/internal/move"
-	"github.com/asgprovider/asg-provider/test/process"
 )
 
-const (
-	spotFirst  = `--set-json=autoscaler.priorities={"50":["spot"],"10":[".*"]}`
-	quickMoves = "--set=autoscaler.extraArgs={--scale-down-delay-after-add=0s," +
-		"--unremovable-node-recheck-timeout=5s,--scan-interval=3s,--max-drain-parallelism=3,--node-delete-delay-after-taint=1s}"
-)
-
-// moveStack has the group on-demand, whose pods would rather be in the group spot.
-type moveStack struct {
-	*stack
-	// peak is the most instances that both have had at once, in any state.
-	peak     atomic.Int64
-	patience time.Duration
-}
-
-func newMoveStack(t *testing.T, onDemandNodes int, timing awssim.Timing) *moveStack {
-	s := &moveStack{stack: newStack(t), patience: 7 * time.Minute}
-	s.addGroup(awssim.Group{Timing: timing, Group: awsapi.Group{Name: "spot", Mixed: simtest.Spot("m5.xlarge")}}, "")
-	s.addGroup(awssim.Group{Timing: timing, Group: awsapi.Group{Name: "on-demand", Desired: onDemandNodes, Tags: map[string]string{move.Tag: "^spot$"}}}, "m5.xlarge")
-	var watching sync.WaitGroup
-	s.Cleanup(watching.Wait)
-	watching.Go(func() {
-		for ; s.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
-			groups := s.sim.Groups()
-			s.peak.Store(max(s.peak.Load(), int64(len(groups[0].Instances)+len(groups[1].Instances))))
-		}
-	})
-	return s
-}
-
-// await is until, for waits that a move's own pauses make long.
-func (s *moveStack) await(what string, done func() bool) time.Duration {
-	s.Helper()
-	start := time.Now()
-	for ; !done(); time.Sleep(500 * time.Millisecond) {
-		if time.Since(start) > s.patience {
-			s.Fatalf("gave up waiting for %s", what)
+// addOther adds a group whose nodes take only the pods that otherPod makes, one each.
+func (s *moveStack) addOther(name string, nodes int) {
+	s.addGroup(awssim.Group{Group: awsapi.Group{Name: name, Min: nodes, Desired: nodes, Max: nodes + 20}}, "m5.2xlarge")
+	s.editNode = func(node *corev1.Node) {
+		if node.Labels[corev1.LabelInstanceTypeStable] == "m5.2xlarge" {
+			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: "other", Effect: corev1.TaintEffectNoSchedule})
 		}
 	}
-	return time.Since(start).Round(time.Second)
 }
 
-func (s *moveStack) awaitState(state move.State) time.Duration {
-	s.Helper()
-	return s.await("a move that is "+string(state), func() bool {
-		metrics, err := process.Get(s.local.MetricsAddress, "/metrics")
-		s.ok(err)
-		return strings.Contains(metrics, `move_state{group="on-demand",state="`+string(state)+`"}`)
-	})
+func otherPod() *corev1.Pod {
+	pod := podOn("m5.2xlarge", "14Gi")
+	pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{Key: "other", Operator: corev1.TolerationOpExists})
+	return pod
 }
 
-func (s *moveStack) awaitPods(w *workload, want string) time.Duration {
-	s.Helper()
-	return s.await("pods in "+want, func() bool { return w.running() == want })
-}
-
-func (s *moveStack) awaitSizes(onDemand, spot int) time.Duration {
-	s.Helper()
-	return s.await("the groups' sizes", func() bool {
-		return len(s.sim.Group("on-demand").Instances) == onDemand && len(s.sim.Group("spot").Instances) == spot && s.desired("spot") == spot
-	})
-}
-
-func (s *moveStack) failSpotWith(message string) {
-	s.sim.Edit("spot", func(g *awssim.Group) { g.FailWith = message })
-}
-
-func (s *moveStack) shortenTimeout() {
-	s.sim.Edit("on-demand", func(g *awssim.Group) { g.Tags[move.TimeoutTag] = "1m" })
-}
-
-// expectNoHarm checks the bound on extra nodes, and that every node was drained before it ended.
-func (s *moveStack) expectNoHarm(nodes int, workloads ...*workload) {
-	s.Helper()
-	s.Logf("at most %d instances, for pods that need %d", s.peak.Load(), nodes)
-	s.expect("at most three extra nodes", s.peak.Load() <= int64(nodes+3), true)
-	s.expect("instances that AWS chose to end", len(s.sim.Victims()), 0)
-	for _, w := range workloads {
-		_, lost := w.disruptions()
-		s.expect("pods on a node that ended undrained", lost, 0)
-	}
-}
-
-func (s *moveStack) fallBackAndReturn(values ...string) {
+func TestPodsMoveBackToSpotWhileAnotherGroupGrows(t *testing.T) {
+	s := newMoveStack(t, 9*time.Minute, 0)
+	s.addOther("other", 0)
 	s.failSpotWith(awssim.NoSpotCapacity)
-	s.start(append(values, spotFirst)...)
 	pods := s.runWorkload("web", 50, batchPod("2Gi"))
+	s.start(spotFirst)
 	s.awaitPods(pods, "map[on-demand:50]")
+	s.awaitSize("spot", 0)
+	s.expect("on-demand nodes", s.desired("on-demand"), 8)
 	s.failSpotWith("")
-	returned := time.Now()
-	s.Logf("the first step began %s after Spot returned", s.awaitState(move.Launching))
-	s.await("an empty on-demand group", func() bool { return len(s.sim.Group("on-demand").Instances) == 0 })
-	s.awaitPods(pods, "map[spot:50]")
-	evicted, _ := pods.disruptions()
-	s.Logf("all pods were on Spot %s after it returned, on %d nodes, after %d evictions", time.Since(returned).Round(time.Second), s.desired("spot"), evicted)
-	s.expectNoHarm(8, pods)
+	s.every(2*time.Minute, func(ctx context.Context) error {
+		_, err := s.cluster.Client.CoreV1().Pods("default").Create(ctx, otherPod(), metav1.CreateOptions{})
+		return err
+	})
+	t.Logf("the first launch came %s after Spot returned", s.await("the first launch", func() bool { return s.desired("spot") > 0 }))
+	grown := s.desired("other")
+	took := s.awaitPods(pods, "map[spot:50]")
+	t.Logf("all pods were on Spot %s after it, on %d nodes, after %d evictions; the other group grew by %d", took, s.desired("spot"), pods.evictions(), s.desired("other")-grown)
+	s.expect("within seven minutes", took <= 7*time.Minute, true)
+	s.expect("at most 1.2 evictions a pod", pods.evictions() <= 60, true)
+	s.expect("the other group grew meanwhile", s.desired("other") > grown, true)
+	s.awaitState(move.Done)
 	s.await("the record's removal", func() bool { return s.sim.Group("on-demand").Tags[move.RecordTag] == "" })
+	s.expectNoHarm(8)
 }
 
-func TestPodsMoveBackToSpot(t *testing.T) {
-	newMoveStack(t, 0, awssim.Brisk()).fallBackAndReturn(quickMoves)
+// The provider has rights of its own here.
+func TestAMoveNamesAPodThatMustFinishAndBuysNothing(t *testing.T) {
+	s := newMoveStack(t, 3*time.Minute, 6)
+	job := batchPod("12Gi")
+	job.Annotations = map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
+	jobs := s.runWorkload("job", 6, job)
+	s.startWith("--set=mode=standalone")
+	s.awaitState(move.Blocked)
+	jobs.scale(3)
+	time.Sleep(100 * time.Second) // Blocked nodes are examined again after a minute.
+	s.expectStatus(`(?s)(stays: pod default/job-\w+ has the annotation \S+safe-to-evict=false.*){3}`)
+	events, err := s.cluster.Client.CoreV1().Events("default").List(t.Context(), metav1.ListOptions{FieldSelector: "reason=MoveBlocked"})
+	s.ok(err)
+	s.expect("events, nodes bought and evictions", []any{len(events.Items), s.bought.Load(), jobs.evictions()}, []any{6, 0, 0})
 }
 
-func TestPodsMoveBackWithDefaultDelays(t *testing.T) {
-	if os.Getenv("LONG") == "" {
-		t.Skip("takes over 20 minutes; set LONG=1")
+func TestAMoveLeavesPodsThatSelectTheSourceAlone(t *testing.T) {
+	s := newMoveStack(t, 2*time.Minute, 6)
+	pods := s.runWorkload("web", 24, podOn(onDemandType, "2Gi"))
+	s.startWith()
+	s.awaitState(move.Blocked)
+	s.moreLoops()
+	s.expectStatus(`6 to go(?s).*cannot run on spot: needs label node.kubernetes.io/instance-type=m5.xlarge`)
+	s.expect("nodes bought, and evictions", []any{s.bought.Load(), pods.evictions()}, []any{0, 0})
+}
+
+func TestEachZonesPodsMove(t *testing.T) {
+	s := newMoveStackIn(t, 4*time.Minute, 3, simtest.Zones())
+	pods := map[string]*workload{}
+	for _, zone := range simtest.Zones() {
+		s.addSpot("spot-"+zone, []string{zone})
+		pods[zone] = s.runWorkload(zone, 5, s.withVolumeIn(zone, batchPod("2Gi")))
 	}
-	s := newMoveStack(t, 0, awssim.Timing{})
-	s.patience = 45 * time.Minute
-	s.fallBackAndReturn()
+	s.startWith("--set=mode=standalone")
+	for zone, w := range pods {
+		s.awaitPods(w, "map[spot-"+zone+":5]")
+	}
+	s.expect("nodes bought", s.bought.Load(), 3)
+	s.expectNoHarm(3)
 }
 
-// Seven of these pods fill a node.
-func (s *moveStack) startFull(nodes int32) *workload {
-	pods := s.runWorkload("web", 7*nodes, batchPod("2Gi"))
-	s.start(quickMoves, spotFirst)
-	s.await("running pods", func() bool { return len(s.placed()) >= int(7*nodes) })
-	return pods
+func TestAMoveKeepsToTheClustersLimitAndAPendingPodComesFirst(t *testing.T) {
+	s := newMoveStack(t, 3*time.Minute, 4)
+	s.addOther("fixed", 54)
+	s.addGroup(awssim.Group{Group: awsapi.Group{Name: "zone-c", Zones: []string{"us-east-1c"}}}, "m5.2xlarge")
+	most := 0
+	s.every(250*time.Millisecond, func(context.Context) error {
+		nodes := 0
+		for _, group := range s.sim.Groups() {
+			nodes += group.Desired
+		}
+		if nodes > max(60, most) {
+			t.Errorf("%d nodes", nodes)
+		}
+		most = max(most, nodes)
+		return nil
+	})
+	pods := s.startFull("--set=autoscaler.extraArgs.max-nodes-total=60")
+	s.awaitPurchase()
+	pod := otherPod()
+	pod.Spec.NodeSelector[corev1.LabelTopologyZone] = "us-east-1c"
+	waited := s.awaitPods(s.runWorkload("late", 1, pod), "map[zone-c:1]")
+	s.expect("the pod waited only for its node, in "+waited.String(), waited < time.Minute, true)
+	s.awaitPods(pods, "map[on-demand:21 spot:7]")
+	s.awaitState(move.Waiting)
+	s.expectStatus("close to --max-nodes-total")
+}
+
+func TestPodsStayOnAStepsNodesWhenItTimesOut(t *testing.T) {
+	s := newMoveStack(t, 4*time.Minute, 6)
+	s.shortenTimeout()
+	local := batchPod("8Gi")
+	local.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+	stay := s.runWorkload("cache", 6, local)
+	// The provider would otherwise know that these pods stay, and begin no step.
+	s.startWith("--set=provider.extraArgs.skip-nodes-with-local-storage=false")
+	s.awaitState(move.Draining)
+	rollout := s.runWorkload("rollout", 6, batchPod("2Gi"))
+	s.awaitPods(rollout, "map[spot:6]")
+	s.awaitState(move.BackingOff)
+	s.expectStatus("--unremovable-node-recheck-timeout")
+	time.Sleep(70 * time.Second) // The autoscaler has then looked at every node again.
+	s.expect("the rollout's pods, and evictions", []any{rollout.running(), rollout.evictions() + stay.evictions()}, []any{"map[spot:6]", 0})
+	s.expect("nodes bought", s.bought.Load(), 3)
+}
+
+func TestMoreIsBoughtWhenNewPodsFillAStepsNodes(t *testing.T) {
+	s := newMoveStack(t, 4*time.Minute, 2)
+	pods := s.startFull()
+	s.await("the step's nodes", func() bool { return len(s.groupOfNodes()) == 4 })
+	s.awaitPods(s.runWorkload("new", 2, podOn(spotType, "14Gi")), "map[spot:2]")
+	took := s.awaitPods(pods, "map[spot:14]")
+	s.expect("the move went on at once, and took "+took.String(), took < 4*time.Minute, true)
+	s.expectNoHarm(4)
 }
 
 func TestAMoveRespectsADisruptionBudget(t *testing.T) {
-	s := newMoveStack(t, 3, awssim.Brisk())
-	s.shortenTimeout()
+	s := newMoveStack(t, 3*time.Minute, 3)
 	guarded := s.runWorkload("guarded", 1, batchPod("100Mi"))
-	guarded.forbidEviction()
-	pods := s.startFull(3)
-	s.awaitState(move.BackingOff)
-	s.awaitSizes(1, 2)
+	guarded.allowUnavailable(0)
+	pods := s.runWorkload("web", 21, batchPod("2Gi"))
+	pods.allowUnavailable(5)
+	s.startWith()
+	s.awaitSize("on-demand", 1)
 	s.awaitPods(pods, "map[on-demand:7 spot:14]")
-	evicted, _ := guarded.disruptions()
-	s.expect("the guarded pod, and its evictions", []any{guarded.running(), evicted}, []any{"map[on-demand:1]", 0})
-	s.expectNoHarm(3, pods, guarded)
+	s.awaitState(move.Waiting)
+	s.expectStatus("waits for the disruption budget default/guarded")
+	s.expect("the guarded pod, its evictions, and nodes bought", []any{guarded.running(), guarded.evictions(), s.bought.Load()}, []any{"map[on-demand:1]", 0, 2})
+	s.expectNoHarm(3)
 }
 
 func TestPodsThatDoNotTolerateTheTargetStay(t *testing.T) {
-	s := newMoveStack(t, 3, awssim.Brisk())
+	s := newMoveStack(t, 3*time.Minute, 3)
 	s.shortenTimeout()
 	// The provider cannot know of this taint, as when a controller adds it.
 	s.editNode = func(node *corev1.Node) {
@@ -163,26 +181,30 @@ func TestPodsThatDoNotTolerateTheTargetStay(t *testing.T) {
 			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: "spot", Effect: corev1.TaintEffectNoSchedule})
 		}
 	}
-	pods := s.startFull(3)
-	s.awaitState(move.Draining)
-	s.expect("extra nodes", s.desired("spot"), 3)
+	pods := s.startFull()
 	s.awaitState(move.BackingOff)
-	t.Logf("the extra nodes were gone %s after the step's timeout", s.awaitSizes(3, 0))
-	evicted, _ := pods.disruptions()
-	s.expect("pods, and evictions", []any{pods.running(), evicted}, []any{"map[on-demand:21]", 0})
-	s.expect("a long backoff", strings.HasPrefix(s.sim.Group("on-demand").Tags[move.RecordTag], "v1 stalled "), true)
-	s.expectNoHarm(3, pods)
+	s.expectStatus("cannot run on spot: does not tolerate spot:NoSchedule")
+	s.await("ordinary scale-down to find the new nodes unneeded", func() bool {
+		nodes, err := s.cluster.Client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})
+		s.ok(err)
+		return len(slices.DeleteFunc(nodes.Items, func(node corev1.Node) bool {
+			return !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == "DeletionCandidateOfClusterAutoscaler" })
+		})) == 3
+	})
+	s.expect("pods, evictions and nodes bought", []any{pods.running(), pods.evictions(), s.bought.Load()}, []any{"map[on-demand:21]", 0, 3})
+	s.expectNoHarm(3)
 }
 
 func TestSpotFailsAgainHalfWay(t *testing.T) {
-	s := newMoveStack(t, 6, awssim.Brisk())
-	pods := s.startFull(6)
+	s := newMoveStack(t, 5*time.Minute, 6)
+	pods := s.startFull()
 	s.awaitState(move.Draining)
 	s.failSpotWith(awssim.NoSpotCapacity)
+	s.awaitSize("on-demand", 3)
 	s.awaitState(move.BackingOff)
-	s.awaitSizes(3, 3)
+	s.awaitSize("spot", 3)
 	s.awaitPods(pods, "map[on-demand:21 spot:21]")
-	s.expectNoHarm(6, pods)
+	s.expectNoHarm(6)
 	s.expect("the autoscaler heard of the failure", strings.Contains(s.autoscaler.Output(t), "Failed adding"), false)
 
 	// The shortage then takes back a node.
@@ -194,22 +216,19 @@ func TestSpotFailsAgainHalfWay(t *testing.T) {
 }
 
 func TestAMoveSurvivesKills(t *testing.T) {
-	s := newMoveStack(t, 5, awssim.Brisk())
-	pods := s.startFull(5)
+	s := newMoveStack(t, 6*time.Minute, 5)
+	pods := s.startFull()
 	restart := func() {
 		s.provider.Kill()
 		t.Logf("killed with the record %q", s.sim.Group("on-demand").Tags[move.RecordTag])
 		s.startProvider()
 	}
-	s.await("the first launch", func() bool { return s.desired("spot") > 0 })
+	s.awaitPurchase()
 	restart()
-	s.await("the first eviction", func() bool {
-		evicted, _ := pods.disruptions()
-		return evicted > 0
-	})
+	s.await("the first eviction", func() bool { return pods.evictions() > 0 })
 	restart()
-	t.Logf("finished %s after the second kill", s.awaitSizes(0, 5))
-	s.awaitPods(pods, "map[spot:35]")
+	t.Logf("finished %s after the second kill", s.awaitPods(pods, "map[spot:35]"))
 	s.awaitState(move.Done)
-	s.expectNoHarm(5, pods)
+	s.expect("nodes bought", s.bought.Load(), 5)
+	s.expectNoHarm(5)
 }

@@ -5,16 +5,19 @@
 package e2e_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -42,14 +45,27 @@ type stack struct {
 	// joins, if set before start, says which instances become Nodes.
 	joins func(awsapi.Instance) bool
 
+	// beforeAutoscaler, if set before start, runs once the Nodes are being registered.
+	beforeAutoscaler func()
+	// podIsReady, if set before start, says whether a workload's pod becomes ready on its node.
+	podIsReady func(*corev1.Pod) bool
+
+	// providerKubeconfig has only the rights that the chart gives the provider.
+	providerKubeconfig   string
+	controllers          *controllers
+	workloads            []*workload
 	provider, autoscaler *process.Process
 }
 
 // newStack makes its test parallel, so call it first, and once for each test or
 // subtest. A test that only holds subtests calls t.Parallel itself.
-func newStack(t *testing.T) *stack {
+func newStack(t *testing.T) *stack { return newLongStack(t, 0) }
+
+// newLongStack is newStack for a scenario that takes minutes. The longest start first.
+func newLongStack(t *testing.T, takes time.Duration) *stack {
 	t.Parallel()
-	s := &stack{T: t, cluster: kube.Start(t, kube.Options{Scheduler: true}), sim: awssim.New(), binary: providerBinary}
+	awaitTurn(t, takes)
+	s := &stack{T: t, cluster: startCluster(t), sim: awssim.New(), binary: providerBinary}
 	s.sim.Configure(func(settings *awssim.Settings) { settings.Latency = 100 * time.Millisecond })
 	var err error
 	s.aws, err = s.sim.Listen()
@@ -84,8 +100,12 @@ func (s *stack) start(values ...string) {
 	s.ok(os.WriteFile(objects, m.BuiltIn(s.T), 0o600))
 	chart.Run(s.T, "kubectl", "--kubeconfig="+s.cluster.Kubeconfig, "--cache-dir="+s.TempDir(), "apply", "--filename="+objects)
 	s.local = m.Localize(s.T)
+	s.providerKubeconfig = s.cluster.ServiceAccountKubeconfig(s, "kube-system", m.Provider(s.T).Pod.Spec.ServiceAccountName)
 	s.startProvider()
 	s.runKubelets()
+	if s.beforeAutoscaler != nil {
+		s.beforeAutoscaler()
+	}
 	s.provider.WaitUntil(s, s.everyPodWasTried)
 	kubeconfig := s.cluster.ServiceAccountKubeconfig(s, "kube-system", m.Autoscaler(s.T).Pod.Spec.ServiceAccountName)
 	args := slices.Concat(s.local.AutoscalerArgs, []string{"--kubeconfig=" + kubeconfig, "--address=" + process.FreeAddress(s), "--v=1"})
@@ -110,7 +130,7 @@ func (s *stack) everyPodWasTried() error {
 }
 
 func (s *stack) startProvider() {
-	s.provider = process.Start(s, s.aws.Environ(), s.binary, s.local.ProviderArgs...)
+	s.provider = process.Start(s, s.aws.Environ(), s.binary, append(slices.Clip(s.local.ProviderArgs), "--kubeconfig="+s.providerKubeconfig)...)
 	s.provider.WaitForPage(s, s.local.MetricsAddress, "/readyz")
 }
 
@@ -120,11 +140,41 @@ func (s *stack) until(what string, done func() bool) time.Duration {
 	start := time.Now()
 	s.autoscaler.WaitUntil(s, func() error {
 		if !done() {
+			time.Sleep(150 * time.Millisecond) // Many scenarios poll at once.
 			return fmt.Errorf("still waiting for %s", what)
 		}
 		return nil
 	})
 	return time.Since(start).Round(100 * time.Millisecond)
+}
+
+// await is until, for waits of up to a quarter of an hour.
+func (s *stack) await(what string, done func() bool) time.Duration {
+	s.Helper()
+	start := time.Now()
+	for ; !done(); time.Sleep(time.Second) {
+		if time.Since(start) > 15*time.Minute {
+			s.Fatalf("gave up waiting for %s", what)
+		}
+	}
+	return time.Since(start).Round(time.Second)
+}
+
+// every calls work so often, until the test ends.
+func (s *stack) every(pause time.Duration, work func(context.Context) error) {
+	var running sync.WaitGroup
+	s.Cleanup(running.Wait)
+	running.Go(func() {
+		for ctx := s.Context(); ctx.Err() == nil; {
+			if err := work(ctx); err != nil && ctx.Err() == nil && !apierrors.IsConflict(err) {
+				s.Error(err)
+			}
+			select {
+			case <-ctx.Done():
+			case <-time.After(pause):
+			}
+		}
+	})
 }
 
 // rpcs counts the provider's answers to a method, whatever their code.

@@ -14,6 +14,7 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -70,6 +71,10 @@ func Start(t testing.TB, options Options) *Cluster {
 		"--service-account-key-file="+set.Server.Cert,
 		"--service-account-signing-key-file="+set.Server.Key,
 		"--service-cluster-ip-range=10.96.0.0/16",
+		// These save CPU, of which many clusters at once need much.
+		"--enable-priority-and-fairness=false",
+		"--runtime-config=admissionregistration.k8s.io/v1=false,autoscaling/v1=false,autoscaling/v2=false,certificates.k8s.io/v1=false,flowcontrol.apiserver.k8s.io/v1=false",
+		"--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook,ValidatingAdmissionPolicy,MutatingAdmissionPolicy",
 		// Both wait for work that only the controller manager does.
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
 	)
@@ -79,6 +84,7 @@ func Start(t testing.TB, options Options) *Cluster {
 	c.Config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig)
 	check(t, err)
 	c.Config.QPS = -1
+	c.Config.ContentType = runtime.ContentTypeProtobuf
 	c.Client, err = kubernetes.NewForConfig(c.Config)
 	check(t, err)
 	server.WaitUntil(t, func() error {
