@@ -90,10 +90,13 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	// A group that is no longer managed can still have a fence to finish.
 	for _, value := range c.manager.groups.Range {
 		g := value.(*group)
-		obstacle := g.status().Obstacle
+		status := g.status()
+		if !status.Fenced && len(g.views.Load().listed) == 0 {
+			continue
+		}
 		for _, reason := range []nodegroup.FenceObstacle{nodegroup.WouldLoseNode, nodegroup.ResumeDenied} {
 			blocked := 0.0
-			if reason == obstacle {
+			if reason == status.Obstacle {
 				blocked = 1
 			}
 			metrics <- prometheus.MustNewConstMetric(c.blocked, prometheus.GaugeValue, blocked, g.name, string(reason))
