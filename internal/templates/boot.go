@@ -10,11 +10,9 @@ import (
 
 // readUserData does the slow part of inZone for every zone, ahead of any request.
 func (f *facts) readUserData() {
-	computing.Lock()
-	defer computing.Unlock()
 	for _, zone := range f.zones {
 		for _, l := range f.launches {
-			l.userData.ReadFor(f.machineOf(l, zone))
+			compute(func() { l.userData.ReadFor(f.machineOf(l, zone)) })
 		}
 	}
 }

@@ -32,9 +32,9 @@ type blueprint struct {
 }
 
 func newBlueprint(template awsapi.LaunchTemplate) *blueprint {
-	computing.Lock()
-	defer computing.Unlock()
-	document, err := userdata.Parse(template.UserData)
+	var document userdata.Document
+	var err error
+	compute(func() { document, err = userdata.Parse(template.UserData) })
 	b := &blueprint{LaunchTemplate: template, userData: document, hasUserData: len(template.UserData) > 0}
 	b.UserData = nil
 	if err != nil {

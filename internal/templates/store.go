@@ -19,10 +19,6 @@ import (
 
 var errNotReady = errors.New("the group's launch settings have not been read yet")
 
-// computing admits one group at a time to the work that never waits. Hundreds at
-// once would crowd out the autoscaler's calls.
-var computing sync.Mutex
-
 // Store holds the template of every group. Its readers never wait.
 type Store struct {
 	lookups *lookups
@@ -104,11 +100,12 @@ func (s *Store) refresh(ctx context.Context, e *entry, group *awsapi.Group) {
 	var next *outcome
 	if err := panics.Catch(func() {
 		read := s.lookups.gather(ctx, group)
-		computing.Lock()
-		defer computing.Unlock()
-		if ctx.Err() == nil && !reflect.DeepEqual(read, e.lastRead) {
-			next, e.lastRead = previous.after(read), read
-		}
+		compute(func() {
+			if ctx.Err() == nil && !reflect.DeepEqual(read, e.lastRead) {
+				next = previous.after(read)
+				e.lastRead = read
+			}
+		})
 	}); err != nil {
 		problem := Problem{Kind: InternalError, Key: group.Name, Message: err.Error(), Fix: "report this bug", Blocking: previous.served == nil}
 		next, e.lastRead = &outcome{problems: []Problem{problem}, served: previous.served, err: problem, revision: previous.revision}, nil

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -64,8 +65,9 @@ func TestTheAutoscalersLoop(t *testing.T) {
 				time.Sleep(1500 * time.Millisecond) // Scraping would slow the next loop.
 			}
 			// A loop that ends early, or finds no groups, would be quick for the wrong reason.
-			if !strings.Contains(metrics, `function="findUnneeded"`) || strings.Contains(metrics, "cluster_autoscaler_errors_total{") {
-				t.Error("the autoscaler's loops did not run to their end")
+			failures := regexp.MustCompile(`(?m)^cluster_autoscaler_errors_total.* [^0].*$`).FindAllString(metrics, -1)
+			if !strings.Contains(metrics, `function="findUnneeded"`) || len(failures) > 0 {
+				t.Error("the autoscaler's loops did not run to their end:", failures)
 			}
 			groups := numberAfter(`cluster_autoscaler_node_groups_count\{node_group_type="autoscaled"\}`, metrics)
 			nodes := numberAfter(`cluster_autoscaler_nodes_count\{state="ready"\}`, metrics)
@@ -104,7 +106,7 @@ func (s *subject) fill(cluster *kube.Cluster) {
 				}, metav1.CreateOptions{})
 				for i := 0; i < podsPerNode && err == nil; i++ {
 					_, err = cluster.Client.CoreV1().Pods("default").Create(ctx, &corev1.Pod{
-						ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("web-", i, "-", node.GetName()), OwnerReferences: []metav1.OwnerReference{*owner}},
+						ObjectMeta: metav1.ObjectMeta{GenerateName: "web-", OwnerReferences: []metav1.OwnerReference{*owner}},
 						Spec:       corev1.PodSpec{NodeName: node.GetName(), Containers: []corev1.Container{work}},
 					}, metav1.CreateOptions{})
 				}

@@ -81,12 +81,26 @@ func compareOnce(o options, r *results, withBackgroundWork bool) {
 	}
 	stopAll(slices.DeleteFunc(slices.Clone(subjects), func(s *subject) bool { return slices.Contains(inFull, s) }))
 	for _, s := range inFull {
-		s.measureReadsDuringPoll(r)
-		if s.setup == sidecar {
-			s.measureReadsDuringRebuild(r, "a rebuild of every template", shape{})
-			s.measureReadsDuringRebuild(r, "the same with 16 KB of shell in each", shape{largeUserData: true})
-			s.measureReadsDuringRebuild(r, "the same when that shell asks for its zone", shape{largeUserData: true, asksZone: true})
-		}
+		s.measureBackgroundWork(r)
+	}
+}
+
+// compareReads is the main suite's reads during background work alone.
+func compareReads(o options) {
+	var r results
+	defer r.print()
+	s := o.start(sidecar, mainShape)
+	defer s.stop()
+	s.awaitTemplates()
+	s.measureBackgroundWork(&r)
+}
+
+func (s *subject) measureBackgroundWork(r *results) {
+	s.measureReadsDuringPoll(r)
+	if s.setup == sidecar {
+		s.measureReadsDuringRebuild(r, "a rebuild of every template", shape{})
+		s.measureReadsDuringRebuild(r, "the same with 16 KB of shell in each", shape{largeUserData: true})
+		s.measureReadsDuringRebuild(r, "the same when that shell asks for its zone", shape{largeUserData: true, asksZone: true})
 	}
 }
 

@@ -29,15 +29,15 @@ func main() {
 	flag.IntVar(&o.runs, "runs", 3, "interleaved runs, of which the median is shown")
 	flag.DurationVar(&o.period, "for", 20*time.Minute, "length of the rest and soak suites")
 	flag.StringVar(&o.shape, "shape", "", "in the wide suite, only shapes whose name holds this")
-	suite := flag.String("suite", "main", "main, loop, wide, stalled, rest or soak")
+	suite := flag.String("suite", "main", "main, loop, reads, wide, stalled, rest or soak")
 	floor := flag.String("floor", "", "serve empty handlers on this socket; the benchmark starts this itself")
 	flag.Parse()
 	if *floor != "" {
 		serveFloor(*floor)
 	}
-	run, known := map[string]func(options){"main": compare, "loop": compareLoops, "wide": wide, "stalled": stalledClients, "rest": rest, "soak": soak}[*suite]
+	run, known := map[string]func(options){"main": compare, "loop": compareLoops, "reads": compareReads, "wide": wide, "stalled": stalledClients, "rest": rest, "soak": soak}[*suite]
 	if !known || o.runs < 1 {
-		log.Fatal("-suite must be main, loop, wide, stalled, rest or soak, and -runs at least 1")
+		log.Fatal("-suite must be main, loop, reads, wide, stalled, rest or soak, and -runs at least 1")
 	}
 	run(o)
 }
