@@ -50,7 +50,7 @@ PARALLEL ?= 12
 e2e:
 	$(GO) test -tags e2e -count=1 -timeout 60m -parallel 1000 -run '$(RUN)' -v ./test/e2e -stacks $(PARALLEL)
 
-# PEER is the absolute path of upstream's example server. See docs/performance.md.
+# PEER is the absolute path of upstream's example server. See docs/benchmarks.md.
 peer:
 	$(GO) test -tags peer -count=1 -v ./test/peer
 

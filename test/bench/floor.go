@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"log"
+	"runtime"
 
 	"google.golang.org/grpc"
 
@@ -16,6 +17,7 @@ type empty struct {
 }
 
 func serveFloor(address string) {
+	runtime.GOMAXPROCS(1) // As the provider does.
 	s := grpc.NewServer(server.TransportOptions()...)
 	pb.RegisterCloudProviderServer(s, empty{})
 	log.Fatal(s.Serve(must(server.Listen(server.Addresses{RPCs: []string{address}})).RPCs[0]))

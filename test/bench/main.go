@@ -1,6 +1,6 @@
 // Command bench measures a provider from outside: over real gRPC, against the
 // simulated AWS. It reads CPU time and memory from /proc, so it needs Linux.
-// See docs/performance.md.
+// See docs/benchmarks.md.
 package main
 
 import (

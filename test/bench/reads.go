@@ -23,7 +23,7 @@ func (s *subject) measureReads(r *results, while string, busy func() bool) {
 		}
 		s.groupOf(s.nodes[100][0])
 		samples = append(samples, time.Since(from))
-		if len(samples) > int(time.Minute/readEvery) {
+		if len(samples) > int(3*time.Minute/readEvery) {
 			panic(s.name + " is still busy with " + while)
 		}
 	}

@@ -89,7 +89,7 @@ func optionsOf(t *testing.T, client pb.CloudProviderClient, id string) map[strin
 func TestAgainstTheInTreeProvider(t *testing.T) {
 	peer := os.Getenv("PEER")
 	if !filepath.IsAbs(peer) {
-		t.Fatal("set PEER to the absolute path of upstream's example server; see docs/performance.md")
+		t.Fatal("set PEER to the absolute path of upstream's example server; see docs/benchmarks.md")
 	}
 	r, sim := rand.New(rand.NewPCG(1, 2)), awssim.New()
 	var fleet []member
