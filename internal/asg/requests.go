@@ -2,6 +2,7 @@ package asg
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,6 +24,16 @@ func (m *Manager) Increase(ctx context.Context, id string, delta int) error {
 		return scale.Errorf(scale.ErrInvalid, "an increase must be positive, not %d", delta)
 	}
 	return m.request(ctx, &scale.Request{NodeGroup: id, Delta: delta})
+}
+
+// IncreaseIn is Increase in one of the node group's zones. Only a synchronous launch can keep to it.
+func (m *Manager) IncreaseIn(ctx context.Context, id, zone string, delta int) error {
+	n, err := m.NodeGroup(id)
+	if err != nil {
+		return err
+	}
+	others := slices.DeleteFunc(slices.Clone(n.Zones()), func(other string) bool { return other == zone })
+	return m.request(ctx, &scale.Request{NodeGroup: id, Delta: delta, AvoidZones: others})
 }
 
 // Decrease gives up -delta of a node group's placeholders, or as many as it has
@@ -101,7 +112,7 @@ func (m *Manager) request(ctx context.Context, r *scale.Request) error {
 	if m.config.ReadOnly {
 		return scale.Errorf(scale.ErrRefused, "the provider runs with --read-only")
 	}
-	if r.Delta > 0 && m.config.CappedZones != nil {
+	if r.Delta > 0 && len(r.AvoidZones) == 0 && m.config.CappedZones != nil {
 		r.AvoidZones = m.config.CappedZones(g.name)
 	}
 	accepted, accept := context.WithCancel(context.Background())

@@ -11,7 +11,6 @@ import (
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 	"github.com/asgprovider/asg-provider/internal/outdated"
 	"github.com/asgprovider/asg-provider/internal/templates"
-	"github.com/asgprovider/asg-provider/internal/window"
 )
 
 // LaunchSource is what a group's next instance is launched from.
@@ -75,13 +74,9 @@ func (s *Survey) checkReplacement(ctx context.Context) (findings []Finding, note
 	defer cancel()
 	probed := false
 	for _, group := range s.Discovery.Groups {
-		if _, err := window.Of(group); err != nil {
-			findings = append(findings, Finding{Error, "move-window", group.Name, err.Error(), "no move or replacement starts", "correct the tag, or remove it"})
-		}
 		settings, err := outdated.ReadSettings(group)
 		if err != nil {
-			findings = append(findings, Finding{Error, "replace-tag", group.Name, err.Error(), "no node is replaced", "correct the tag, or remove it"})
-			continue
+			continue // checkMoves reports it.
 		}
 		report := s.Outdated.Report(group.Name)
 		_, managed := s.Templates.NodegroupStatus(group)

@@ -74,7 +74,10 @@ func (m *Mover) beginLook(mv *move) *look {
 	if mv.recall(s); mv.unreadable {
 		return nil
 	}
-	p := m.planOf(mv.route, s)
+	p := m.planOf(mv, s)
+	if p == nil {
+		return nil
+	}
 	mv.noteDepartures(p, s)
 	l := &look{
 		Mover: m, mv: mv, sources: s.byGroup[mv.source],
@@ -84,6 +87,7 @@ func (m *Mover) beginLook(mv *move) *look {
 	l.size, l.spare = sizeOfSource(l.sources)
 	l.recallSetbacks()
 	l.refused = mv.step.refused
+	l.offering = len(mv.result.offered) > 0
 	if target := s.byRef[l.record.target]; l.record.phase == launching && target != nil {
 		l.launch = l.launchIn(target)
 	}
@@ -101,6 +105,8 @@ func (l *look) recallSetbacks() {
 	if mv.generation != l.plan.generation {
 		mv.generation = l.plan.generation
 		mv.step.refused = false
+		mv.progressAt = time.Time{}
+		l.progressAt = time.Time{}
 	}
 	switch r := l.record; {
 	case r.phase == failed && r.since.After(l.known.failures[r.target].since):
@@ -130,7 +136,7 @@ func (l *look) launchIn(target *nodegroup.NodeGroup) *launch {
 		if step.before == nil && !joined || step.before != nil && !step.before[in.ID] {
 			step.bought[in.ID] = target.ID
 		}
-		if step.bought[in.ID] != "" && !joined {
+		if step.bought[in.ID] != "" && !joined && l.mv.old[in.ID] == nil {
 			state.booting++
 		}
 	}
@@ -178,7 +184,7 @@ func (l *look) takeTurn() {
 		p.hold = "one of its groups is taking part in another move"
 	case l.share <= 0:
 		p.hold = othersHoldAll
-	case slices.ContainsFunc(l.sources, func(n *nodegroup.NodeGroup) bool { return l.now.Sub(l.scaledUpAt[n.ID]) < quietFor }):
+	case !p.inPlace() && slices.ContainsFunc(l.sources, func(n *nodegroup.NodeGroup) bool { return l.now.Sub(l.scaledUpAt[n.ID]) < quietFor }):
 		p.hold = "pods are causing scale-ups"
 	}
 }
@@ -250,7 +256,7 @@ func (m *Mover) carryOut(ctx context.Context, l *look, d decision) bool {
 		return false
 	}
 	if d.giveUp > 0 {
-		_ = m.resize(ctx, l.launch.group, -d.giveUp, l.now)
+		_ = m.resize(ctx, l.launch.group, "", -d.giveUp, l.now)
 	}
 	if unchanged || l.now.Before(mv.storeAgainAt) {
 		return true
@@ -283,5 +289,5 @@ func (m *Mover) carryOut(ctx context.Context, l *look, d decision) bool {
 }
 
 func (m *Mover) buy(ctx context.Context, p *purchase, decidedAt time.Time) error {
-	return m.resize(ctx, p.group, p.nodes, decidedAt)
+	return m.resize(ctx, p.group, p.zone, p.nodes, decidedAt)
 }

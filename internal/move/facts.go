@@ -20,6 +20,8 @@ type facts struct {
 	progressAt time.Time
 	// refused is set if the autoscaler has left an offer untaken since.
 	refused bool
+	// offering is set if the last look left an offer standing, or a drain under way.
+	offering bool
 
 	// The rest comes from the cluster.
 
@@ -27,6 +29,8 @@ type facts struct {
 	// and fresh the targets' nodes that were.
 	old   []*oldNode
 	fresh []*node
+	// newest are those by which a replacement judges its image.
+	newest []newNode
 	// rooms are the targets' nodes that can take pods, now or once they have started.
 	rooms    []room
 	supplies []*supply

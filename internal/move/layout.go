@@ -57,6 +57,10 @@ func (f *facts) layOut() outlook {
 		movable = nil
 	}
 
+	if f.plan.balance != nil {
+		movable = f.plan.balance.spread(movable, f.ahead())
+	}
+
 	// Room that is there is used before any is bought. A node that waits for a budget
 	// keeps its room, since the last drain may be the cause, but earns no more.
 	o.take(f, movable, nil)
@@ -64,6 +68,9 @@ func (f *facts) layOut() outlook {
 	o.take(f, waiting, nil)
 	if f.plan.inPlace() {
 		o.stayAboveMinimum(f)
+	}
+	if f.plan.balance != nil {
+		o.fillZones(f, movable)
 	}
 	return o
 }
@@ -150,16 +157,27 @@ func (f *facts) whyNoSupply(pods []*fit.Pod) string {
 // stayAboveMinimum buys even where pods need no room, since the autoscaler drains
 // no node of a group that is at its minimum.
 func (o *outlook) stayAboveMinimum(f *facts) {
-	for len(o.next) > f.spare+o.toBuy(nil) && len(f.supplies) > 0 {
-		s := f.supplies[max(0, slices.IndexFunc(f.supplies, func(s *supply) bool { return s.obstacle == "" }))]
-		next := o.layout
-		next.rooms = append(slices.Clip(o.rooms), room{shapes: s.shapes, supply: s})
-		if why := cmp.Or(s.obstacle, f.whyNotBuy(next)); why != "" {
-			o.lacking = cmp.Or(o.lacking, why)
+	for len(o.next) > f.spare+o.toBuy(nil) {
+		if !o.addSpare(f) {
 			return
 		}
-		o.layout = next
 	}
+}
+
+// addSpare adds a node to buy that no pod is placed on, and reports whether it could.
+func (o *outlook) addSpare(f *facts) bool {
+	if len(f.supplies) == 0 {
+		return false
+	}
+	s := f.supplies[max(0, slices.IndexFunc(f.supplies, func(s *supply) bool { return s.obstacle == "" }))]
+	next := o.layout
+	next.rooms = append(slices.Clip(o.rooms), room{shapes: s.shapes, supply: s})
+	if why := cmp.Or(s.obstacle, f.whyNotBuy(next)); why != "" {
+		o.lacking = cmp.Or(o.lacking, why)
+		return false
+	}
+	o.layout = next
+	return true
 }
 
 // place puts each of the node's pods on the first room that has space, or else on a

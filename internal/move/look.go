@@ -50,6 +50,11 @@ func (l *look) read(ctx context.Context) error {
 	if err := l.readTargets(ctx); err != nil {
 		return err
 	}
+	if l.plan.kind == KindReplace {
+		if err := l.readNewest(ctx); err != nil {
+			return err
+		}
+	}
 	ids := l.oldToRead()
 	if err := l.readOld(ctx, ids); err != nil {
 		return err
@@ -176,6 +181,7 @@ func (l *look) examine(ctx context.Context, n *node, known *oldMemory) (*oldNode
 	if reason := nodeKept(n.Node.Node); reason != "" {
 		old.kept = &Obstacle{Node: n.Name, Reason: reason}
 	}
+	var holders []*fit.Pod
 	for _, pod := range n.occupants {
 		if _, read := l.budgets[pod.Namespace]; !read {
 			all, err := l.Cluster.Budgets(ctx, pod.Namespace)
@@ -191,17 +197,18 @@ func (l *look) examine(ctx context.Context, n *node, known *oldMemory) (*oldNode
 				old.waits = &Obstacle{n.Name, pod.Title, "waits for the disruption budget " + b.name + ", which allows no eviction"}
 			}
 		}
+		if _, unready := podUnreadySince(pod.Pod); unready && pod.DeletionTimestamp == nil && slices.ContainsFunc(budgets, func(b budget) bool { return b.allowed < 1 }) {
+			holders = append(holders, pod)
+		}
 		if reason := l.Autoscaler.podKept(pod.Pod, len(budgets) > 0, l.now); reason != "" && old.kept == nil {
-			if l.plan.advice != nil {
-				reason += l.plan.advice(pod.Pod)
-			}
-			old.kept = &Obstacle{n.Name, pod.Title, reason}
+			old.kept = &Obstacle{n.Name, pod.Title, reason + adviceFor(pod.Pod)}
 		}
 		// The successor of a pod that is terminating has most likely taken its room already.
 		if pod.DeletionTimestamp == nil {
 			old.leaving = append(old.leaving, pod)
 		}
 	}
+	old.blameUnready(holders)
 	if old.kept != nil && !old.draining {
 		old.leaving = nil
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/asgprovider/asg-provider/internal/asg"
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 	"github.com/asgprovider/asg-provider/internal/cluster"
+	"github.com/asgprovider/asg-provider/internal/outdated"
 	"github.com/asgprovider/asg-provider/internal/panics"
 	"github.com/asgprovider/asg-provider/internal/pricing"
 	"github.com/asgprovider/asg-provider/internal/templates"
@@ -37,6 +38,8 @@ type Mover struct {
 	NoCluster error
 	// Capped gives a node group the maximum that the autoscaler is told of.
 	Capped func(*nodegroup.NodeGroup) *nodegroup.NodeGroup
+	// Outdated says which nodes are due for replacement.
+	Outdated *outdated.Finder
 
 	groups    *asg.Manager
 	templates *templates.Store

@@ -3,8 +3,6 @@ package move
 import (
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/asgprovider/asg-provider/internal/asg/capacity"
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 )
@@ -41,8 +39,10 @@ type plan struct {
 	// gate picks, of the old nodes whose room is ready, those that may be offered, best
 	// first. It says why if that is none.
 	gate func(candidates []*oldNode, f *facts) (allowed []*oldNode, why string)
-	// advice is added to the reason why a pod keeps its node.
-	advice func(*corev1.Pod) string
+	// newest are the source's instances that are not old, latest first, as of the last poll.
+	newest []string
+	// balance is set while the source's zones must be kept even.
+	balance *balance
 }
 
 // inPlace reports whether the source is its own target.
@@ -64,12 +64,27 @@ func (p *plan) block(reason string) {
 	p.holdBlocks = true
 }
 
-func (m *Mover) planOf(route *Route, s snapshot) *plan {
-	p := &plan{kind: KindMove, source: route.Source, Settings: route.Settings}
-	if route.Blocked() {
+// planOf is nil for a replacement whose nodes have not been reviewed yet.
+func (m *Mover) planOf(mv *move, s snapshot) *plan {
+	route, report := mv.route, m.Outdated.Report(mv.source)
+	p := &plan{kind: route.kind(), source: route.Source, Settings: route.Settings}
+	switch {
+	case route.Blocked():
 		p.block(route.Problems[0].Message)
-		return p
+	case route.replaces && !report.Wanted:
+		return nil
+	case mv.replacesNow(report):
+		p.planReplacement(s.byGroup[route.Source], report)
+	default:
+		p.planMove(route, s)
 	}
+	if p.hold == "" && len(p.old) > 0 && len(p.targets) > 0 && !route.window.Open(s.now) {
+		p.hold = "drains may start only in the window " + route.window.String()
+	}
+	return p
+}
+
+func (p *plan) planMove(route *Route, s snapshot) {
 	for _, id := range route.targets {
 		if n := s.byRef[ref(id)]; n != nil {
 			p.targets = append(p.targets, n)
@@ -80,7 +95,6 @@ func (m *Mover) planOf(route *Route, s snapshot) *plan {
 			p.old = append(p.old, instance.ID)
 		}
 	}
-	return p
 }
 
 // digest stands for the generation in a record.

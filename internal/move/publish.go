@@ -88,7 +88,7 @@ func (m *Mover) addWishes(next *published, mv *move, s snapshot) {
 	for _, instance := range slices.Sorted(maps.Keys(protected)) {
 		next.edit(protected[instance], func(w *view.Wish) { w.Protected = append(w.Protected, instance) })
 	}
-	if s.now.Sub(mv.result.at) < offerLife {
+	if s.now.Sub(mv.result.at) < offerLife && mv.route.window.Open(s.now) {
 		for _, n := range mv.result.offered {
 			next.edit(n.group, func(w *view.Wish) { w.Offered = append(w.Offered, n.instance) })
 		}

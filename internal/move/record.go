@@ -37,6 +37,9 @@ const (
 	failed phase = "failed"
 	// stalled: no old node went in time, and the whole move pauses.
 	stalled phase = "stalled"
+	// unjoined and unhealthy: a replacement has stopped, because its new nodes or their pods did not become ready.
+	unjoined  phase = "unjoined"
+	unhealthy phase = "unhealthy"
 )
 
 // record is the content of RecordTag. The zero value stands for no tag.
@@ -68,6 +71,8 @@ func digest(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(
 
 // active reports whether a step is under way.
 func (r record) active() bool { return r.phase == launching || r.phase == bought || r.phase == moving }
+
+func (r record) stopped() bool { return r.phase == unjoined || r.phase == unhealthy }
 
 func (r record) enter(next phase, now time.Time) record {
 	r.phase = next
@@ -122,7 +127,7 @@ func readRecord(tags map[string]string, now time.Time) (r record, err error) {
 	}
 	r.target = target
 	r.generation = strings.TrimPrefix(r.generation, "-")
-	if err != nil || !complete || !slices.Contains([]phase{launching, bought, moving, failed, stalled}, r.phase) || min(r.failures, r.stalls, r.nodes, r.goal) < 0 {
+	if err != nil || !complete || !slices.Contains([]phase{launching, bought, moving, failed, stalled, unjoined, unhealthy}, r.phase) || min(r.failures, r.stalls, r.nodes, r.goal) < 0 {
 		return record{}, fmt.Errorf("tag %s is not in the format that this release writes", RecordTag)
 	}
 	if r.since.Sub(now) > clockSkew {

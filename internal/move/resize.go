@@ -36,7 +36,8 @@ func (m *Mover) Increase(ctx context.Context, id string, delta int) error {
 }
 
 // resize does nothing if the autoscaler has grown the node group since the decision.
-func (m *Mover) resize(ctx context.Context, id string, delta int, decidedAt time.Time) error {
+// New nodes come in the zone, unless that is "".
+func (m *Mover) resize(ctx context.Context, id, zone string, delta int, decidedAt time.Time) error {
 	m.mu.Lock()
 	if !m.scaledUpAt[id].Before(decidedAt) {
 		m.mu.Unlock()
@@ -51,6 +52,9 @@ func (m *Mover) resize(ctx context.Context, id string, delta int, decidedAt time
 	})
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	if zone != "" {
+		return m.groups.IncreaseIn(ctx, id, zone, delta)
+	}
 	return m.grow(ctx, id, delta)
 }
 

@@ -8,7 +8,11 @@ import (
 
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
+	"github.com/asgprovider/asg-provider/internal/outdated"
+	"github.com/asgprovider/asg-provider/internal/window"
 )
+
+const zeroOrMax = "scales only to zero or to its maximum"
 
 // Templates says what each group's nodes are like. See templates.Store.
 type Templates interface {
@@ -26,6 +30,10 @@ type Route struct {
 	// targets are the ids of the matched node groups that can be used.
 	targets []string
 	matched []*nodegroup.NodeGroup
+	// replaces is set if the source asks for its nodes to be replaced in place.
+	replaces bool
+	// window is nil if drains may start at any time.
+	window *window.Window
 }
 
 // Problem keeps a move from starting, or from using one of its targets.
@@ -37,15 +45,20 @@ type Problem struct {
 // Blocked reports whether the problems leave the pods nowhere to go.
 func (r *Route) Blocked() bool { return len(r.Problems) > 0 && len(r.targets) == 0 }
 
-func (r *Route) wanted() bool { return r.Pattern != nil }
+func (r *Route) wanted() bool { return r.Pattern != nil || r.replaces }
 
-func (*Route) kind() Kind { return KindMove }
+func (r *Route) kind() Kind {
+	if r.replaces && r.Pattern == nil {
+		return KindReplace
+	}
+	return KindMove
+}
 
 func (r *Route) report(code, message, fix string) {
 	r.Problems = append(r.Problems, Problem{code, message, fix})
 }
 
-// Routes has an entry for each group that asks for a move or has the record of one.
+// Routes has an entry for each group that asks for a move or a replacement, or has the record of one.
 func Routes(groups []*nodegroup.NodeGroup, store Templates, now time.Time) (routes []*Route) {
 	bySource := map[string]*Route{}
 	for _, n := range groups {
@@ -59,7 +72,13 @@ func Routes(groups []*nodegroup.NodeGroup, store Templates, now time.Time) (rout
 	}
 	for _, r := range routes {
 		switch cycle := r.pathTo(r.Source, bySource, map[string]bool{}); {
-		case len(r.Problems) > 0 || r.Pattern == nil:
+		case len(r.Problems) > 0 || !r.wanted():
+		case store.ZeroOrMax(r.Source):
+			r.report("move-source-unfit", "cannot be emptied step by step, since it "+zeroOrMax, "put that right, or delete the tag that asks for it")
+		case r.Pattern == nil:
+			if _, err := store.Node(r.Source, ""); err != nil {
+				r.report("replace-unfit", "its pods cannot be checked against a new node, since it has no template: "+err.Error(), "put that right")
+			}
 		case len(r.matched) == 0:
 			r.report("move-unmatched", fmt.Sprintf("pattern %q of tag %s matches no group", r.Pattern, Tag), "match the ids that `provider-server groups` prints, letter case too")
 		case slices.ContainsFunc(r.matched, func(n *nodegroup.NodeGroup) bool { return n.Group.Name == r.Source }):
@@ -75,12 +94,19 @@ func Routes(groups []*nodegroup.NodeGroup, store Templates, now time.Time) (rout
 
 func readRoute(source *awsapi.Group, groups []*nodegroup.NodeGroup, now time.Time) *Route {
 	settings, err := ReadSettings(source.EffectiveTags())
-	if _, recorded := source.Tags[RecordTag]; err == nil && settings.Pattern == nil && !recorded {
-		return nil
-	}
 	r := &Route{Source: source.Name, Settings: settings}
 	if err != nil {
 		r.report("move-tag", err.Error(), "correct the tag")
+	}
+	if r.window, err = window.Of(source); err != nil {
+		r.report("move-window", err.Error(), "correct the tag, or remove it")
+	}
+	replacement, err := outdated.ReadSettings(source)
+	if r.replaces = err != nil || replacement.OptsIn(); err != nil {
+		r.report("replace-tag", err.Error(), "correct the tag, or remove it")
+	}
+	if _, recorded := source.Tags[RecordTag]; !r.wanted() && len(r.Problems) == 0 && !recorded {
+		return nil
 	}
 	if _, err := readRecord(source.Tags, now); err != nil {
 		r.report("move-state", err.Error(), "delete the tag, unless a newer release is using it")
@@ -114,11 +140,6 @@ func (r *Route) pathTo(group string, bySource map[string]*Route, visited map[str
 // findTargets leaves out the groups that cannot be resized node by node, or whose
 // nodes cannot be predicted. Whether pods fit is asked of each pod, when its turn comes.
 func (r *Route) findTargets(store Templates) {
-	const zeroOrMax = "scales only to zero or to its maximum"
-	if store.ZeroOrMax(r.Source) {
-		r.report("move-source-unfit", "cannot be emptied step by step, since it "+zeroOrMax, "put that right, or delete tag "+Tag)
-		return
-	}
 	for _, n := range r.matched {
 		why := zeroOrMax
 		if _, err := store.Node(n.Group.Name, n.Zone); err != nil {

@@ -177,6 +177,12 @@ func (f facts) next() decision {
 	case f.plan.hold != "":
 		return f.held()
 	}
+	if d, stopped := f.stop(); stopped {
+		return d
+	}
+	if f.record.stopped() {
+		f.record = record{}
+	}
 	return f.step()
 }
 
@@ -252,13 +258,18 @@ func (f *facts) step() decision {
 	o := f.layOut()
 	draining, offers, whyNoOffer := f.offers(o.layout)
 	d := decision{record: f.record, outlook: o, offered: slices.Concat(draining, offers), buy: f.purchase(o.layout)}
+	if b := f.plan.balance; b != nil && d.buy != nil && (f.offering || len(d.offered)+f.coming() > 0) {
+		if d.buy.nodes = min(d.buy.nodes, b.gap()); d.buy.nodes <= 0 {
+			d.buy = nil
+		}
+	}
 	d.state, d.message = f.describe(d, cmp.Or(whyNoOffer, o.lacking))
 	d.stuck = d.state == Waiting && d.message != nothingToMove && d.message != othersHoldAll
 	end := func(ended decision) decision {
 		ended.outlook = outlook{blocked: o.blocked}
 		return ended
 	}
-	nothingToDo := len(o.next) == 0
+	nothingToDo := len(o.next)+o.toBuy(nil) == 0
 	switch r := f.record; {
 	case f.overdue(0) && len(draining) == 0, f.overdue(longestDrain):
 		return end(f.stall("no old node went within " + f.plan.Timeout.String() + ": " + d.message))

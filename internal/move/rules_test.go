@@ -314,7 +314,8 @@ func TestWhatTheAutoscalerWillNotDrain(t *testing.T) {
 
 func TestInstancesThatAreEndingAreNoOldNodes(t *testing.T) {
 	group := &awsapi.Group{Name: "od", Instances: []awsapi.Instance{{ID: "a", State: "Terminating:Retained"}, {ID: "b", State: "Terminating:Wait"}, {ID: "c", State: "InService"}}}
-	p := new(Mover).planOf(&Route{Source: "od"}, snapshot{byGroup: map[string][]*nodegroup.NodeGroup{"od": {{Group: group}}}})
+	var p plan
+	p.planMove(&Route{Source: "od"}, snapshot{byGroup: map[string][]*nodegroup.NodeGroup{"od": {{Group: group}}}})
 	if fmt.Sprint(p.old) != "[c]" || p.hold != "" {
 		t.Errorf("old nodes %v, and hold %q", p.old, p.hold)
 	}

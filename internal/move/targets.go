@@ -253,6 +253,9 @@ func (l *look) addSupplies(n *nodegroup.NodeGroup, booting int) {
 		s.shapes = l.shapesOf(n, zones...)
 		if len(zones) == 1 {
 			s.zone = zones[0]
+			if l.plan.balance != nil {
+				l.plan.balance.limit(&s)
+			}
 		}
 		has := sizeOf(s.shapes[0].Node)
 		s.price = l.prices.Group(n.Group, n.Zone).Hourly / max(0.1, min(has[coresLimit], has[memoryLimit]/(4<<30)))

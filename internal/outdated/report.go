@@ -1,12 +1,8 @@
 package outdated
 
 import (
-	"slices"
-	"time"
-
 	"github.com/asgprovider/asg-provider/internal/asg/capacity"
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
-	"github.com/asgprovider/asg-provider/internal/awsapi"
 )
 
 // Node is an instance that is outdated or past its age.
@@ -14,8 +10,6 @@ type Node struct {
 	ID string
 	// Why completes "it has", as in "launch template version 3, not 4".
 	Why string
-	// Launched is zero where it is not known.
-	Launched time.Time
 }
 
 // Report is what one poll showed of a group. It is immutable.
@@ -26,6 +20,8 @@ type Report struct {
 	Outdated []Node
 	// Due are those that the tags ask to have replaced, oldest first.
 	Due []Node
+	// Newest are the ids of the others, latest first, for a group that opts in.
+	Newest []string
 	// Hold is set while no replacement may start.
 	Hold Hold
 	// Generation changes whenever what the group would launch does.
@@ -42,20 +38,18 @@ type Hold struct {
 }
 
 // Count is how many of the node group's present instances are outdated.
-func (r Report) Count(n *nodegroup.NodeGroup) int { return len(Present(r.Outdated, n)) }
-
-// Present leaves out the nodes that have left since the poll, or are in another zone of a split group.
-func Present(nodes []Node, n *nodegroup.NodeGroup) []Node {
-	if len(nodes) == 0 {
-		return nil
+func (r Report) Count(n *nodegroup.NodeGroup) (count int) {
+	if len(r.Outdated) == 0 {
+		return 0
 	}
 	present := map[string]bool{}
-	for _, in := range n.Group.Instances {
-		present[in.ID] = capacity.Fills(in) && n.Covers(in.Zone)
+	for _, in := range n.Instances() {
+		present[in.ID] = capacity.Fills(in)
 	}
-	return slices.DeleteFunc(slices.Clone(nodes), func(node Node) bool { return !present[node.ID] })
-}
-
-func filling(group *awsapi.Group) []awsapi.Instance {
-	return slices.DeleteFunc(slices.Clone(group.Instances), func(in awsapi.Instance) bool { return !capacity.Fills(in) })
+	for _, node := range r.Outdated {
+		if present[node.ID] {
+			count++
+		}
+	}
+	return count
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/asgprovider/asg-provider/internal/asg/capacity"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 	"github.com/asgprovider/asg-provider/internal/cache"
 )
@@ -44,9 +45,10 @@ func (f *Finder) review(ctx context.Context, group *awsapi.Group, m *memory) Rep
 		report.Generation = m.generation // A failed look-up is no change.
 	}
 	m.follow(group, sources, report, now)
+	slices.SortStableFunc(instances, func(a, b instance) int { return a.Launched.Compare(b.Launched) })
 	for _, in := range instances {
 		in.newcomer = now.Sub(m.firstListed[in.ID]) < newcomerFor
-		node := Node{ID: in.ID, Why: whyOutdated(in, sources), Launched: in.Launched}
+		node := Node{ID: in.ID, Why: whyOutdated(in, sources)}
 		if node.Why != "" {
 			report.Outdated = append(report.Outdated, node)
 		}
@@ -57,6 +59,9 @@ func (f *Finder) review(ctx context.Context, group *awsapi.Group, m *memory) Rep
 			node.Why = "an age over " + formatAge(settings.MaxAge)
 			dueOnArrival = in.newcomer
 		default:
+			if report.Wanted {
+				report.Newest = append(report.Newest, in.ID)
+			}
 			continue
 		}
 		report.Due = append(report.Due, node)
@@ -64,7 +69,7 @@ func (f *Finder) review(ctx context.Context, group *awsapi.Group, m *memory) Rep
 			m.fromPool = in.ID + ", which has " + node.Why
 		}
 	}
-	slices.SortStableFunc(report.Due, func(a, b Node) int { return a.Launched.Compare(b.Launched) })
+	slices.Reverse(report.Newest)
 
 	needsOrigins := settings.MaxAge > 0 || slices.ContainsFunc(sources, func(s source) bool { return s.image.id != "" })
 	switch {
@@ -72,6 +77,9 @@ func (f *Finder) review(ctx context.Context, group *awsapi.Group, m *memory) Rep
 		report.Hold = Hold{Reason: unreadable.Error(), Lasting: true}
 	case m.fromPool != "":
 		report.Hold = Hold{Reason: "the warm pool supplied " + m.fromPool + "; empty or refresh the pool, and then remove the tags and add them again", Lasting: true}
+	case len(report.Due) > 0 && group.WarmPool && now.Sub(m.changedAt) < switchTakes:
+		// An outdated instance that came now could not be blamed on the pool.
+		report.Hold = Hold{Reason: "a group with a warm pool waits a minute after each change"}
 	case len(report.Due) > 0:
 		report.Hold = f.holdOf(ctx, group, len(report.Outdated) > 0)
 	case imageErr != nil:
@@ -102,9 +110,11 @@ func (f *Finder) sourcesOf(ctx context.Context, group *awsapi.Group, resolve boo
 // instancesOf asks EC2 for their origins if told to.
 func (f *Finder) instancesOf(ctx context.Context, group *awsapi.Group, describe bool) (instances []instance, err error) {
 	var ids []string
-	for _, in := range filling(group) {
-		instances = append(instances, instance{Instance: in})
-		ids = append(ids, in.ID)
+	for _, in := range group.Instances {
+		if capacity.Fills(in) {
+			instances = append(instances, instance{Instance: in})
+			ids = append(ids, in.ID)
+		}
 	}
 	if !describe {
 		return instances, nil

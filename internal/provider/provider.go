@@ -54,6 +54,7 @@ func New(config asg.Config, account aws.Config, log *zap.Logger, registry promet
 	p.Outdated = outdated.NewFinder(cloud, p.Templates)
 	p.Moves = move.New(p.Groups, p.Templates, p.Prices, log)
 	p.Moves.ReadOnly = config.ReadOnly
+	p.Moves.Outdated = p.Outdated
 	p.Moves.Capped = p.Caps.Capped
 	p.Caps.Disregards = func(id string) bool { return p.Moves.Wish(id).Probed }
 	p.View = view.New(p.Groups, p.Templates, p.Caps, p.Outdated, p.Moves, log)

@@ -40,7 +40,7 @@ func (v *View) Options(caller *asg.Connection, g Group, defaults Defaults) *temp
 	return options
 }
 
-// drainingAtOnce makes a node unneeded however busy it is. own may be nil.
+// drainingAtOnce makes a node unneeded however busy it is, ready or not. own may be nil.
 func drainingAtOnce(own *templates.Options) *templates.Options {
 	var options templates.Options
 	if own != nil {
@@ -49,6 +49,7 @@ func drainingAtOnce(own *templates.Options) *templates.Options {
 	options.ScaleDownUtilizationThreshold = new(everyNode)
 	options.ScaleDownGPUUtilizationThreshold = new(everyNode)
 	options.ScaleDownUnneededTime = new(time.Duration(0))
+	options.ScaleDownUnreadyTime = new(time.Duration(0))
 	return &options
 }
 

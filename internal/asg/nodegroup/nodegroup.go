@@ -30,6 +30,8 @@ type NodeGroup struct {
 	Notices []Notice
 	// Held is set if the group cannot be resized; a notice says why.
 	Held bool
+	// Synchronous is set if it grows by synchronous launches, which can choose a zone.
+	Synchronous bool
 	Status
 
 	pending map[string]time.Time
@@ -112,6 +114,7 @@ func (w *Whole) NodeGroups() []*NodeGroup {
 			whole.Placeholders[i].Failure = suspended
 		}
 	}
+	whole.Synchronous = w.Mode.Synchronous
 	if w.Mode.Split {
 		return splitByZone(whole)
 	}

@@ -37,6 +37,8 @@ type Cluster struct {
 	EditNode func(group string, node *corev1.Node) bool
 	// NoScaleDown is an autoscaler whose scale-down never gets its turn, and NoDrains one that removes only empty nodes.
 	NoScaleDown, NoDrains bool
+	// Sickens, if set, picks the nodes on which no pod becomes ready.
+	Sickens func(*Node) bool
 	// EachSecond, if set, is called so often.
 	EachSecond func()
 
@@ -142,7 +144,9 @@ func (w *Workload) Running() string {
 }
 
 func (w *Workload) allowed() int {
-	pending := slices.DeleteFunc(slices.Clone(w.pods), func(p *Pod) bool { return p.Node != nil })
+	pending := slices.DeleteFunc(slices.Clone(w.pods), func(p *Pod) bool {
+		return p.Node != nil && p.Object.Status.Conditions[0].Status == corev1.ConditionTrue
+	})
 	return max(0, *w.MaxUnavailable-len(pending)-(w.Replicas-len(w.pods)))
 }
 
@@ -270,6 +274,9 @@ func (c *Cluster) schedule(pod *Pod) {
 	pod.Node.Pods = append(pod.Node.Pods, pod)
 	pod.Object.Spec.NodeName = pod.Node.Object.Name
 	pod.Object.Status = corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
+	if c.Sickens != nil && c.Sickens(pod.Node) {
+		pod.Object.Status.Conditions[0].Status = corev1.ConditionFalse
+	}
 	c.Kube.Put(pod.Object)
 }
 
