@@ -360,7 +360,8 @@ func TestZonesStayEvenWhateverTheAgesAndBlockers(t *testing.T) {
 						c.Fatalf("%d of %d nodes are left: %+v", len(c.at("1")), nodes, c.Status("od"))
 					}
 				}
-				if c.Peak > nodes+extra {
+				// Filling up the zones can round the extra nodes up to the same number in each.
+				if c.Peak > (nodes+extra+2)/3*3 {
 					c.Errorf("%d nodes became %d, with a bound of %d", nodes, c.Peak, extra)
 				}
 			})
