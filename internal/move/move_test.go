@@ -69,7 +69,7 @@ func orNothing(edit func(*awssim.Group)) func(*awssim.Group) {
 
 func TestWhatTheAutoscalerAndOperatorsSeeOfAStep(t *testing.T) {
 	run(t, func(c cluster) {
-		c.addSource("od", 4, tagged(templates.TagPrefix+"autoscaling-options/scaledownunreadytime", "7m"))
+		c.addSource("od", 4, tagged(templates.TagPrefix+"autoscaling-options/ignoredaemonsetsutilization", "true"))
 		c.addSpot("spot", "m5.xlarge")
 		c.Deploy(workload{Replicas: 28, MaxUnavailable: new(5)})
 		c.NoScaleDown = true
@@ -78,7 +78,7 @@ func TestWhatTheAutoscalerAndOperatorsSeeOfAStep(t *testing.T) {
 		c.Loop()
 		options := c.Options("od")
 		equal(c, "options", fmt.Sprint(options.GetScaleDownUtilizationThreshold(), options.GetScaleDownGpuUtilizationThreshold(),
-			options.GetScaleDownUnneededDuration().AsDuration(), options.GetScaleDownUnreadyDuration().AsDuration()), "1.01 1.01 0s 7m0s")
+			options.GetScaleDownUnneededDuration().AsDuration(), options.GetScaleDownUnreadyDuration().AsDuration(), options.GetIgnoreDaemonSetsUtilization()), "1.01 1.01 0s 0s true")
 		equal(c, "the target's threshold", c.Options("spot").GetScaleDownUtilizationThreshold(), 0.5)
 		equal(c, "limits", c.Limits(), map[string][2]int32{"od": {0, 100}, "spot": {0, 100}})
 		equal(c, "nodes that may not go, under a budget", []int{c.protected("od"), c.protected("spot")}, []int{3, 3})

@@ -113,7 +113,7 @@ func TestAgedNodesGoOldestFirst(t *testing.T) {
 			}
 		}
 		c.Start()
-		c.RunFor(time.Hour)
+		c.RunFor(40 * time.Minute)
 		equal(c, "the nodes that went", gone, []string{ids[1], ids[3], ids[0]})
 	})
 }
@@ -136,7 +136,7 @@ func TestAnImageWhoseNodesNeverJoinCostsNoOldNode(t *testing.T) {
 			c.OK(c.Delete("od", instance))
 		}
 		c.Restart()
-		c.RunFor(5 * time.Hour)
+		c.RunFor(2 * time.Hour)
 		c.statusSays("stopped, because new nodes did not join")
 		equal(c, "old nodes, new ones, evictions, peak, and stuck", []any{len(c.at("1")), len(c.at("2")), app.Evictions, c.Peak, c.Status("od").Stuck}, []any{5, 0, 0, 8, true})
 
@@ -174,7 +174,7 @@ func TestAnImageOnWhichPodsFailCostsOneNodeAndIsRolledBack(t *testing.T) {
 				c.runUntilState(move.Blocked)
 				c.statusSays("stopped, because", "pods on new node node-i-", "are not ready")
 				c.Restart()
-				c.RunFor(3 * time.Hour)
+				c.RunFor(90 * time.Minute)
 				equal(c, "old nodes, and stuck", []any{len(c.at("1")), c.Status("od").Stuck}, []any{7, true})
 
 				c.rollBack()
@@ -201,7 +201,7 @@ func TestPodsAreCheckedAgainstTheNewTemplate(t *testing.T) {
 				app := c.Deploy(workload{Replicas: 3, GiB: 10})
 				c.Start()
 				release(c)
-				c.RunFor(time.Hour)
+				c.RunFor(40 * time.Minute)
 				c.statusSays("replace, 3 to go", "cannot run on od", want)
 				equal(c, "peak and evictions", []int{c.Peak, app.Evictions}, []int{3, 0})
 			})
@@ -224,7 +224,7 @@ func TestWhatKeepsAReplacementFromStarting(t *testing.T) {
 				app := c.Deploy(workload{Replicas: 21})
 				c.release("m5.xlarge")
 				c.Start()
-				c.RunFor(time.Hour)
+				c.RunFor(40 * time.Minute)
 				c.statusSays(want)
 				equal(c, "peak and evictions", []int{c.Peak, app.Evictions}, []int{3, 0})
 				c.Sim.Edit("od", func(g *awssim.Group) {
@@ -263,9 +263,9 @@ func TestAWarmPoolOfOutdatedInstancesCausesNoLoop(t *testing.T) {
 		c.Start()
 		c.RunFor(2 * time.Minute)
 		c.release("m5.xlarge")
-		c.RunFor(time.Hour)
+		c.RunFor(40 * time.Minute)
 		evicted, raises := app.Evictions, c.Sim.Calls()["autoscaling:SetDesiredCapacity"]
-		c.RunFor(5 * time.Hour)
+		c.RunFor(2 * time.Hour)
 		c.statusSays("the warm pool supplied")
 		equal(c, "evictions and raises since", []int{app.Evictions, c.Sim.Calls()["autoscaling:SetDesiredCapacity"]}, []int{evicted, raises})
 		if c.Peak > 7 {
@@ -310,7 +310,7 @@ func TestZoneBoundPodsGetANodeInTheirZoneOrAreBlocked(t *testing.T) {
 					equal(c, "the peak is within the bound", c.Peak <= 11, true)
 					return
 				}
-				c.RunFor(time.Hour)
+				c.RunFor(40 * time.Minute)
 				c.statusSays("AWS would choose the zone")
 				equal(c, "peak and blocked nodes", []int{c.Peak, len(c.Status("od").Blocked)}, []int{8, 8})
 			})

@@ -49,6 +49,7 @@ func TestAllAgreeDuringACap(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.AddLive(awssim.Group{Group: spec{Name: "dry", Mixed: simtest.Spot("m5.large")}, FailWith: awssim.NoSpotCapacity})
 		w.Add(spec{Desired: 2, Mixed: simtest.Spot("m5.large")})
+		w.Add(spec{Name: "on-demand"})
 		w.Start()
 		w.Loop(2 * time.Minute)
 		w.OK(w.Increase("dry", 1))
