@@ -68,7 +68,7 @@ type group struct {
 	failedZones []string
 	// waitingToEnd holds terminations by id until Terminate is resumed.
 	waitingToEnd []string
-	scalingIn    bool
+	scalesInAt   time.Time
 	inService    map[string]time.Time
 	origins      map[string]awsapi.Origin
 	// decrements counts how often ending an instance lowered desired capacity.

@@ -32,9 +32,17 @@ func (s *Sim) react(g *group) {
 		return
 	}
 	pace := g.Timing.orRecorded()
-	if g.hasSurplus() && !g.scalingIn && g.nextVictim() != nil {
-		g.scalingIn = true
-		s.later(g, pace.ScaleIn, func() { s.scaleIn(g) })
+	if !g.hasSurplus() && s.settings.ScaleInWaitsAfresh {
+		g.scalesInAt = time.Time{}
+	}
+	if g.hasSurplus() && g.scalesInAt.IsZero() && g.nextVictim() != nil {
+		planned := s.now.Add(pace.ScaleIn)
+		g.scalesInAt = planned
+		s.later(g, pace.ScaleIn, func() {
+			if g.scalesInAt.Equal(planned) {
+				s.scaleIn(g)
+			}
+		})
 	}
 	if g.unfilled() > 0 && g.decidesAt.IsZero() && !g.Suspends(awsapi.ProcessLaunch) {
 		s.decideAfter(g, pace.Decision)
@@ -189,7 +197,7 @@ func (g *group) nextVictim() *awsapi.Instance {
 }
 
 func (s *Sim) scaleIn(g *group) {
-	g.scalingIn = false
+	g.scalesInAt = time.Time{}
 	for victim := g.nextVictim(); victim != nil; victim = g.nextVictim() {
 		if victim.State == "InService" {
 			s.victims = append(s.victims, Victim{g.Name, victim.ID, s.now, s.now.Sub(g.inService[victim.ID])})

@@ -79,6 +79,9 @@ type Settings struct {
 	// CountsUnwantedLaunches lets a launch that was in flight when desired capacity fell
 	// serve a later increase. Without it, AWS launches again and both land.
 	CountsUnwantedLaunches bool
+	// ScaleInWaitsAfresh gives each new surplus the whole of Timing.ScaleIn. Without it, a
+	// scale-in that an earlier surplus set off takes whatever it finds.
+	ScaleInWaitsAfresh bool
 	// RaiseKeepsRetryDelay stops a higher desired capacity from cutting short the
 	// pause after a failed launch.
 	RaiseKeepsRetryDelay bool

@@ -127,10 +127,10 @@ func (h *history) setUp() {
 		group.Suspended = nil
 	}
 	h.scanInterval = h.oneOf(10*time.Second, 10*time.Second, 30*time.Second, time.Minute)
-	// The watch has a chance only against fresh reads, AWS's recorded pace and room to grow.
+	// The watch has a chance only against fresh reads, three seconds' grace and room to grow.
 	if h.unfenced {
 		h.config.Mode = nodegroup.LaunchMode{}
-		settings.Latency, settings.ReadLag = 100*time.Millisecond, nil
+		settings.Latency, settings.ReadLag, settings.ScaleInWaitsAfresh = 100*time.Millisecond, nil, true
 		group.Timing.ScaleIn, group.Max = 0, 100
 	}
 	h.sim.Configure(func(s *awssim.Settings) { *s = settings })

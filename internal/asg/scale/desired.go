@@ -16,8 +16,6 @@ type desiredCapacity struct {
 	former []formerValue
 	// shown says that a read has shown value, and disputed that the last did not.
 	shown, disputed bool
-	// obscuredUntil is how long reads may show a value that AWS held without our knowing.
-	obscuredUntil time.Time
 }
 
 type formerValue struct {
@@ -25,23 +23,13 @@ type formerValue struct {
 	until time.Time
 }
 
-// set records a value that we write outright.
-func (d *desiredCapacity) set(to int, now time.Time) {
+// change records a new value, be it our write or someone else's.
+func (d *desiredCapacity) change(to int, now time.Time) {
 	d.mayShow(d.value, now)
 	d.value = to
 	d.atMost = max(d.atMost, to)
 	d.shown = false
 }
-
-// change records a value that we only infer, from a decrement, a launch or a read.
-func (d *desiredCapacity) change(to int, now time.Time) {
-	d.set(to, now)
-	d.obscure(now)
-}
-
-// obscure notes that AWS may hold some other value. That can stay unseen for twice the
-// longest lag, and go on showing for one more after a write has replaced it.
-func (d *desiredCapacity) obscure(now time.Time) { d.obscuredUntil = now.Add(3 * MaxReadLag) }
 
 // mayShow notes a value that reads may show for a while, and that is not to be believed.
 func (d *desiredCapacity) mayShow(value int, now time.Time) {
@@ -49,8 +37,8 @@ func (d *desiredCapacity) mayShow(value int, now time.Time) {
 }
 
 // observe takes in a read, and reports whether someone else has changed the value.
-// shared says that another process may be writing too.
-func (d *desiredCapacity) observe(read int, began, now time.Time, shared bool) (changed bool) {
+// isNewer says that the read is known to be newer than our last write.
+func (d *desiredCapacity) observe(read int, began, now time.Time, isNewer bool) (changed bool) {
 	// A write is remembered until a read shows it. If none does for twice the
 	// longest lag, someone has undone it.
 	memory := 2 * MaxReadLag
@@ -58,8 +46,9 @@ func (d *desiredCapacity) observe(read int, began, now time.Time, shared bool) (
 		memory = MaxReadLag
 	}
 	d.former = slices.DeleteFunc(d.former, func(f formerValue) bool { return began.Sub(f.until) > memory })
-	// Believing a lower value that is stale could cost nodes, and doubting it costs only time.
-	mayBeStale := read < d.value && (shared || began.Before(d.obscuredUntil))
+	// A lower value may be one that held without our knowing. Believing it could
+	// cost nodes, and doubting it costs only time.
+	mayBeStale := read < d.value && !isNewer
 	d.disputed = read != d.value && slices.ContainsFunc(d.former, func(f formerValue) bool {
 		return read == f.value || mayBeStale && began.Sub(f.until) <= MaxReadLag
 	})
@@ -71,8 +60,5 @@ func (d *desiredCapacity) observe(read int, began, now time.Time, shared bool) (
 	}
 	d.change(read, now)
 	d.shown = true
-	if !shared {
-		d.atMost = read
-	}
 	return true
 }

@@ -80,8 +80,8 @@ func (g *Group) inDoubt() bool {
 // beginWrite uses up the fresh read and the fence for one or more writes to the
 // group's size, and reports whether they are doubtful.
 func (g *Group) beginWrite(count int) (doubtful bool) {
-	if g.inDoubt() {
-		g.desired.obscure(g.now)
+	if g.fence != nil {
+		g.fence.loweredLast = false
 	}
 	doubtful = g.work.fenced
 	g.work.fresh = false

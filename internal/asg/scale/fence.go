@@ -48,13 +48,16 @@ type fence struct {
 	// process made or adopted the fence.
 	since, openedAt time.Time
 
-	// taggedAt is when AWS last answered our tag. untaggable says that it refused.
+	// tag is our latest, and taggedAt when AWS answered it. untaggable says that it refused.
+	tag        string
 	taggedAt   time.Time
 	untaggable bool
 	// protects says that Terminate is suspended, and mayBeSuspended that we cannot rule it out.
 	protects, mayBeSuspended bool
 	// ownerFirst says that the owner had suspended Terminate, so it is not ours to resume.
 	ownerFirst bool
+	// loweredLast says that our last write gave up slots.
+	loweredLast bool
 	// v1 is the header of the earlier format's fence that this one is to lift.
 	v1 string
 

@@ -97,7 +97,7 @@ func (g *Group) ownerCutMaximum() bool {
 func (g *Group) coverAfterHold() {
 	f, amount := g.fence, g.coverable()
 	rest := g.uncovered() - amount
-	if !g.contested() && !g.leaderMayHaveLeft() {
+	if !g.contested() && !g.leaderMayHaveLeft() && g.desired.value+amount >= g.desired.atMost {
 		g.setDesired(g.desired.value+amount, 0, coveredMessage, func(err error) {
 			if err == nil {
 				f.allowance.settle(rest)
@@ -107,7 +107,7 @@ func (g *Group) coverAfterHold() {
 		})
 		return
 	}
-	// Another process may have raised it further, so this is a doubtful write of its own.
+	// AWS may hold more than we would write, so this is a doubtful write of its own.
 	f.allowance.settle(rest)
 	f.allowance.mayFall = amount
 	if f.cover.doubtful++; f.cover.doubtful > doubtfulCovers {

@@ -89,6 +89,7 @@ func (g *Group) tagFence(failed func(error)) {
 			g.pause("raise the fence", err, failed)
 			return
 		}
+		f.tag = tag
 		f.taggedAt = g.now
 		if f.phase != adopting {
 			g.suspend(f, wasSuspended, failed)

@@ -70,7 +70,7 @@ func (g *Group) grow(r *Request, nodes int) {
 	covered := raised == 0 && nodes <= g.pendingDecrease && !g.unsettled()
 	g.pendingDecrease, g.placeholders.asked = max(0, g.size.Desired-size), g.now
 	if !covered {
-		g.desired.set(max(g.desired.value, g.size.Units(size)), g.now)
+		g.desired.change(max(g.desired.value, g.size.Units(size)), g.now)
 		g.increase = increase{nodes: g.increase.nodes + nodes, raised: g.increase.raised + raised}
 	}
 	g.accept(r)

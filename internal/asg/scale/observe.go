@@ -124,15 +124,25 @@ func (g *Group) observe(read *awsapi.Group, began time.Time) {
 
 func (g *Group) observeDesired() {
 	believed := g.desired.value
-	if !g.desired.observe(g.read.Desired, g.readAt, g.now, g.contested() || g.fences.foreign != nil) {
+	if !g.desired.observe(g.read.Desired, g.readAt, g.now, g.readFollowsLowering()) {
 		return
 	}
 	// Someone has since chosen a size, and theirs stands.
 	g.pendingDecrease = 0
 	g.writes.mustResend = false
+	// A process that has only just come cannot tell the newer of two reads.
+	if !g.contested() {
+		g.desired.atMost = g.desired.value
+	}
 	if g.fence != nil && !g.ownerEmptiedGroup() {
 		g.fence.allowance.fallen += max(0, believed-g.desired.value)
 	}
+}
+
+// readFollowsLowering dates the read by our tag, which was written just before the lowering.
+func (g *Group) readFollowsLowering() bool {
+	f := g.fence
+	return f != nil && f.loweredLast && !f.allowance.mayBeLowered && g.read.Tags[FenceTag] == f.tag
 }
 
 // ownerEmptiedGroup recognises the one lowering that no process makes by mistake. Repeated

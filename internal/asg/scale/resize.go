@@ -79,12 +79,13 @@ func (g *Group) setDesired(desired, settles int, why string, answered func(error
 		if g.fence != nil {
 			g.fence.allowance.asked += asked
 			g.fence.allowance.wroteSize = true
+			g.fence.loweredLast = settles > 0
 		}
 		// An increase that has waited is only now a write that reads may lag behind.
 		if g.increase.raised > 0 {
 			g.desired.mayShow(desired-g.size.Units(g.increase.raised), g.now)
 		}
-		g.desired.set(desired, g.now)
+		g.desired.change(desired, g.now)
 		g.confirmDesired()
 		g.increase = increase{}
 		g.pendingDecrease = max(0, g.pendingDecrease-settles)
