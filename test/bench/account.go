@@ -106,7 +106,10 @@ func (s shape) addGroup(sim *awssim.Sim, i, size int) {
 		sim.AddNodegroup(awsapi.Nodegroup{Cluster: "demo", Name: name, CapacityType: "ON_DEMAND"})
 	}
 	if i >= 1 && i <= s.movers {
-		group.Tags = map[string]string{"asg-provider/move-to": groupName(s.moveTarget(i)), "asg-provider/move-ignore": "team"}
+		group.Tags = map[string]string{"asg-provider/move-to": groupName(s.moveTarget(i))}
+	}
+	if s.movers > 0 {
+		group.Suspended = []string{awsapi.ProcessAZRebalance} // It would end nodes that pods have just moved to.
 	}
 	if s.capped {
 		subnet := awsapi.Subnet{ID: fmt.Sprint("subnet-", i), Zone: group.Zones[i%len(group.Zones)]}

@@ -62,9 +62,7 @@ func soak(o options) {
 				s.sim.RemoveLaunchTemplate(groupName(next - passing))
 			}
 			s.loop(false)
-			for source := 1; source <= account.movers; source++ {
-				moved += s.drain(source)
-			}
+			moved += s.drainMovers()
 			for range 5 {
 				if s.churn(groupName(firstFree+random.IntN(account.groups-firstFree)), random.IntN(4) == 0) != nil {
 					failures++
@@ -82,27 +80,6 @@ func soak(o options) {
 		r.add(row, "Failed writes", failures)
 	}
 	r.print()
-}
-
-// drain plays the autoscaler's part in a move: it asks about the target's Nodes,
-// and deletes one of the source's for each that is new. It returns how many.
-func (s *subject) drain(source int) (moved float64) {
-	target := s.shape.moveTarget(source)
-	running := func(i int) (nodes []*pb.ExternalGrpcNode) {
-		for _, member := range s.members(groupName(i)) {
-			if member.GetStatus().GetInstanceState() == pb.InstanceStatus_instanceRunning {
-				nodes = append(nodes, &pb.ExternalGrpcNode{ProviderID: member.GetId(), Name: "registered"})
-				s.groupOf(nodes[len(nodes)-1])
-			}
-		}
-		return nodes
-	}
-	from := running(source)
-	extra := len(from) + len(running(target)) - len(s.nodes[source]) - len(s.nodes[target])
-	if extra <= 0 || extra > len(from) || s.delete(groupName(source), from[:extra]...) != nil {
-		return 0
-	}
-	return float64(extra)
 }
 
 // churn adds a node and deletes the oldest, or gives up a launch that fails.

@@ -27,17 +27,17 @@ func main() {
 	flag.StringVar(&o.peer, "peer", "", "upstream's example server, to measure beside it")
 	flag.StringVar(&o.baseline, "baseline", "", "an earlier build of the provider, to measure beside it")
 	flag.IntVar(&o.runs, "runs", 3, "interleaved runs, of which the median is shown")
-	flag.DurationVar(&o.period, "for", 20*time.Minute, "length of the rest and soak suites")
+	flag.DurationVar(&o.period, "for", 20*time.Minute, "length of the rest, moves and soak suites")
 	flag.StringVar(&o.shape, "shape", "", "in the wide suite, only shapes whose name holds this")
-	suite := flag.String("suite", "main", "main, loop, reads, wide, stalled, rest or soak")
+	suite := flag.String("suite", "main", "main, loop, reads, wide, stalled, rest, moves or soak")
 	floor := flag.String("floor", "", "serve empty handlers on this socket; the benchmark starts this itself")
 	flag.Parse()
 	if *floor != "" {
 		serveFloor(*floor)
 	}
-	run, known := map[string]func(options){"main": compare, "loop": compareLoops, "reads": compareReads, "wide": wide, "stalled": stalledClients, "rest": rest, "soak": soak}[*suite]
+	run, known := map[string]func(options){"main": compare, "loop": compareLoops, "reads": compareReads, "wide": wide, "stalled": stalledClients, "rest": rest, "moves": moves, "soak": soak}[*suite]
 	if !known || o.runs < 1 {
-		log.Fatal("-suite must be main, loop, reads, wide, stalled, rest or soak, and -runs at least 1")
+		log.Fatal("-suite must be main, loop, reads, wide, stalled, rest, moves or soak, and -runs at least 1")
 	}
 	run(o)
 }

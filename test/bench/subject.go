@@ -73,6 +73,8 @@ type subject struct {
 	aws                     *awssim.Server
 	nodes                   [][]*pb.ExternalGrpcNode // By group.
 	address, metricsAddress string
+	// cluster is nil unless the account has moves.
+	cluster *cluster
 	// selection is the flags that choose groups.
 	selection []string
 
@@ -114,6 +116,11 @@ func (o options) start(how setup, account shape) *subject {
 		set := must(certstest.Issue(s.dir))
 		args = append(args, "--cert="+set.Server.Cert, "--key-cert="+set.Server.Key, "--ca-cert="+set.CA)
 		security = credentials.NewTLS(must(set.ClientConfig(set.Client)))
+	}
+	if account.movers > 0 {
+		if kubeconfig := s.serveCluster(); how.program == ourServer {
+			args = append(args, "--kubeconfig="+kubeconfig)
+		}
 	}
 	switch how.program {
 	case ourServer, baselineServer:
@@ -158,6 +165,9 @@ func (s *subject) stop() {
 	_ = s.command.Process.Kill() // It may have ended already.
 	_ = s.command.Wait()
 	s.aws.Close()
+	if s.cluster != nil {
+		s.cluster.listener.Close()
+	}
 	os.RemoveAll(s.dir)
 }
 

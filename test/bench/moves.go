@@ -1,0 +1,57 @@
+package main
+
+import (
+	"slices"
+	"sync"
+	"time"
+)
+
+// moves runs whole loops while 95 of the 200 groups want their pods moved. The peer
+// gets the same loops, and moves nothing.
+func moves(o options) {
+	account := mainShape
+	account.movers = 95
+	var r results
+	var running sync.WaitGroup
+	for _, how := range o.available(sidecar, peer) {
+		running.Go(func() {
+			s := o.start(how, account)
+			defer s.stop()
+			s.awaitTemplates()
+			for i := range account.groups {
+				s.register(groupName(i))
+			}
+			var calls []int
+			moved, cpu, began := 0.0, s.cpuTime(), time.Now()
+			for loops := time.Tick(scanInterval); time.Since(began) < o.period; <-loops {
+				calls = append(calls, s.cluster.Calls())
+				s.loop(false)
+				for i := range account.groups {
+					for _, n := range s.register(groupName(i)) {
+						s.groupOf(n.ExternalGrpcNode)
+						s.options(groupName(i))
+						s.options(groupName(i))
+					}
+				}
+				if how != peer {
+					moved += s.drainMovers()
+				}
+			}
+			r.add("Peak memory (MiB)", how.name, s.peakMiB())
+			r.add("CPU (millicores)", how.name, ms(s.cpuTime()-cpu)/time.Since(began).Seconds())
+			if how == peer {
+				return
+			}
+			const loopsAMinute = int(time.Minute / scanInterval)
+			busiest := []int{0}
+			for i := loopsAMinute; i < len(calls); i++ {
+				busiest = append(busiest, calls[i]-calls[i-loopsAMinute])
+			}
+			r.add("API server calls a second", how.name, float64(s.cluster.Calls())/time.Since(began).Seconds())
+			r.add("The same, in the busiest minute", how.name, float64(slices.Max(busiest))/60)
+			r.add("Nodes moved", how.name, moved)
+		})
+	}
+	running.Wait()
+	r.print()
+}
