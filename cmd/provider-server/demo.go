@@ -28,7 +28,7 @@ The commands groups, explain, check, compare and tags take --demo. Ctrl-C stops 
 `
 
 func demoCommand() *cobra.Command {
-	var flags serving
+	flags := serving{simulated: true}
 	cmd := &cobra.Command{
 		Use: "demo", Short: "Serve a simulated AWS account; needs no credentials or network", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

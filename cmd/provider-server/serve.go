@@ -37,6 +37,8 @@ type serving struct {
 	maxExtraNodes       move.Bound
 	kubeconfig          string
 	autoscaler          move.Autoscaler
+	// simulated keeps the demo away from any real cluster.
+	simulated bool
 }
 
 func (s *serving) register(flags *pflag.FlagSet, logFormat string) {
@@ -120,7 +122,9 @@ func (s *serving) serve(cmd *cobra.Command, loadAccount func(context.Context) (a
 	p.Moves.MaxExtraNodes = s.maxExtraNodes
 	p.Moves.Autoscaler = s.autoscaler
 	// Scaling does not depend on the cluster, so a fault here only blocks moves.
-	p.Moves.Cluster, p.Moves.NoCluster = cluster.Open(s.kubeconfig)
+	if !s.simulated {
+		p.Moves.Cluster, p.Moves.NoCluster = cluster.Open(s.kubeconfig)
+	}
 	srv := server.New(p, security, log, registry)
 	srv.Version, srv.Selection = buildVersion(), selectionArgs(cmd.Flags())
 	return srv.Serve(ctx, listeners)

@@ -72,6 +72,8 @@ func (m *Mover) beginLook(mv *move) *look {
 		return nil
 	}
 	if mv.recall(s); mv.unreadable {
+		mv.claim = claim{}
+		mv.endStep()
 		return nil
 	}
 	p := m.planOf(mv, s)

@@ -102,9 +102,13 @@ func (l *look) oldToRead() (ids []string) {
 		}
 	}
 	slices.SortStableFunc(movable, l.order)
+	needed := min(len(movable), max(0, l.ahead()-len(ids))+1)
+	if l.mv.fellShort {
+		// The first could not all have room, perhaps for want of one zone, so others get a turn.
+		doubtful = append(doubtful, movable[needed:]...)
+	}
+	movable = movable[:needed]
 	slices.SortStableFunc(doubtful, func(a, b string) int { return l.mv.old[a].readAt.Compare(l.mv.old[b].readAt) })
-	// Two more than are needed, in case the first cannot have their room now.
-	movable = movable[:min(len(movable), max(0, l.ahead()-len(ids))+2)]
 	further := max(furtherNodes, l.ahead()-len(ids)-len(movable))
 	return slices.Concat(ids, movable, doubtful[:min(len(doubtful), further)])
 }

@@ -79,6 +79,8 @@ type move struct {
 	old        map[string]*oldMemory
 	step       stepMemory
 	progressAt time.Time
+	// fellShort is set if the last look found room for fewer old nodes than it could have.
+	fellShort bool
 	// lookAgainAt spaces out the looks of a move that has no step under way.
 	lookAgainAt time.Time
 	// launchFailure is why the step's present launch has failed, or "". It outlasts the slots that said so.

@@ -5,7 +5,10 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 	"github.com/asgprovider/asg-provider/internal/awssim"
@@ -119,6 +122,31 @@ func TestPodsMoveWithinTheZonesOfTheirVolumes(t *testing.T) {
 			equal(c, "sizes", c.Sizes("spot-a", "spot-b", "spot-c"), []int{2, 2, 2})
 		})
 	})
+	t.Run("a dry zone with many nodes holds up no other", func(t *testing.T) {
+		run(t, func(c cluster) {
+			c.addSource("od", 30, inZones(zones[:2]...))
+			c.Deploy(workload{Replicas: 15 * 6, Zone: zones[0]})
+			fuller := c.Deploy(workload{Replicas: 15 * 7, Zone: zones[1]})
+			c.addSpot("spot-a", "m5.xlarge", inZones(zones[0]), dry)
+			c.addSpot("spot-b", "m5.xlarge", inZones(zones[1]))
+			c.Start()
+			c.RunFor(15 * time.Minute)
+			equal(c, "pods", fuller.Running(), "map[spot-b:105]")
+		})
+	})
+	t.Run("pods with rules about zones keep theirs", func(t *testing.T) {
+		run(t, func(c cluster) {
+			c.addSource("od", 2, inZones(zones[1]))
+			c.Deploy(workload{Replicas: 14, Edit: func(pod *corev1.Pod) {
+				pod.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{TopologyKey: corev1.LabelTopologyZone, WhenUnsatisfiable: corev1.DoNotSchedule}}
+			}})
+			c.addSpot("spot-a", "m5.xlarge", inZones(zones[0]), func(g *awssim.Group) { g.Desired = 1 })
+			c.addSpot("spot-b", "m5.xlarge", inZones(zones[1]))
+			c.Start()
+			c.runUntilState(move.Launching)
+			equal(c, "sizes, though the other zone has room", c.Sizes("spot-a", "spot-b"), []int{1, 2})
+		})
+	})
 	t.Run("a target whose zone cannot be chosen", func(t *testing.T) {
 		run(t, func(c cluster) {
 			deploy(c)
@@ -213,5 +241,21 @@ func TestAScriptThatKeepsReadingHoldsNothingUp(t *testing.T) {
 			c.RunFor(30 * time.Second)
 		}
 		equal(c, "pods", pods.Running(), "map[spot:21]")
+	})
+}
+
+func TestDaemonSetsTakeTheirShareOfANewNodeAndKeepNoOldOne(t *testing.T) {
+	run(t, func(c cluster) {
+		c.addPair(1)
+		requests := corev1.ResourceRequirements{Requests: corev1.ResourceList{"memory": resource.MustParse("4Gi")}}
+		c.Kube.Put(&appsv1.DaemonSet{Spec: appsv1.DaemonSetSpec{Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: requests}}}}}, ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "logs"}})
+		for name := range c.Nodes {
+			c.Kube.Put(&corev1.Pod{Spec: corev1.PodSpec{NodeName: name}, ObjectMeta: metav1.ObjectMeta{
+				Namespace: "default", Name: "logs-1", OwnerReferences: []metav1.OwnerReference{{Kind: "DaemonSet", Controller: new(true)}},
+			}})
+		}
+		c.Start()
+		c.runUntilState(move.Launching)
+		equal(c, "nodes bought for one", c.Sizes("spot"), []int{2})
 	})
 }

@@ -2,10 +2,12 @@ package move
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -309,6 +311,26 @@ func TestWhatTheAutoscalerWillNotDrain(t *testing.T) {
 	node.Annotations = map[string]string{scaleDownDisabled: "true"}
 	if got := nodeKept(node); !strings.Contains(got, scaleDownDisabled) {
 		t.Errorf("a node with scale-down disabled: %q", got)
+	}
+}
+
+func TestTheAutoscalersLimitsAreReadAsItReadsThem(t *testing.T) {
+	parse := func(args ...string) (a Autoscaler, err error) {
+		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+		a.Register(flags)
+		return a, flags.Parse(args)
+	}
+	a, err := parse("--cores-total=0:64", "--memory-total= 1 : 2", "--gpu-total=a10g:0:8")
+	if want := (size{coresLimit: 64, memoryLimit: 2 << 30, gpuLimit("a10g"): 8}); err != nil || !maps.Equal(a.limits, want) {
+		t.Errorf("limits %v, %v", a.limits, err)
+	}
+	if count, limit := (headroom{left: a.limits}).allows(size{coresLimit: 4, gpuLimit("a10g"): 4}); count != 1 || limit != "--gpu-total for a10g" {
+		t.Errorf("%d nodes, by %s", count, limit)
+	}
+	for _, bad := range []string{"--cores-total=64", "--cores-total=9:1", "--memory-total=0:1Gi", "--gpu-total=0:8"} {
+		if _, err := parse(bad); err == nil {
+			t.Errorf("%s is accepted", bad)
+		}
 	}
 }
 
