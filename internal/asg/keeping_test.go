@@ -405,3 +405,13 @@ func TestRepeatedDecrementsToZeroAreNotTakenForTheOwners(t *testing.T) {
 		equal(w, "instances that AWS chose to end", w.Sim.Victims(), nil)
 	})
 }
+
+func TestAnUnfencedLoweringDoesNotWaitForAPauseThatItCannotSee(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.AddLive(short(3, 2))
+		w.AllowPolicy("minimal")
+		established(w)
+		w.OK(w.Decrease(-1))
+		w.Sized(2, 2)
+	})
+}

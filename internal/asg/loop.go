@@ -170,7 +170,8 @@ func (g *group) publish(listed []*nodegroup.NodeGroup) {
 	}
 	for _, old := range previous.listed {
 		if nodegroup.WithID(listed, old.ID) == nil {
-			next.unlisted, next.unlistedAt = append(next.unlisted, old.Unlisted()), time.Now()
+			next.unlisted = append(next.unlisted, old.Unlisted())
+			next.unlistedAt = time.Now()
 		}
 	}
 	g.views.Store(next)

@@ -118,7 +118,8 @@ func (m *Manager) request(ctx context.Context, r *scale.Request) error {
 	accepted, accept := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	var first sync.Once
-	r.Accepted, r.Done = accept, func(err error) { first.Do(func() { done <- err }) }
+	r.Accepted = accept
+	r.Done = func(err error) { first.Do(func() { done <- err }) }
 	machine := g.machine.Load()
 	g.step(machine, r.Made)
 

@@ -64,9 +64,6 @@ func (g *Group) deleteInstances() {
 		g.reply(Errorf(ErrUnavailable, "another process may still be finishing its fence on %s; try again in a minute", g.current.Name), waiting...)
 		return
 	}
-	if len(waiting) == 0 {
-		return
-	}
 	if doubtful && g.mustFence() {
 		g.raiseFence(false, func(err error) { g.reply(err, waiting...) })
 		return
@@ -134,9 +131,11 @@ func (g *Group) plan(plan *deletionPlan, r *Request) error {
 			plan.surplus--
 		case plan.room == 0: // AWS replaces an instance that has no Node.
 		case unanswered:
-			plan.room, kind = plan.room-1, repeat
+			plan.room = plan.room - 1
+			kind = repeat
 		default:
-			plan.room, kind = plan.room-1, decrement
+			plan.room = plan.room - 1
+			kind = decrement
 		}
 		plan.planned[id], plan.ids[kind] = true, append(plan.ids[kind], id)
 	}

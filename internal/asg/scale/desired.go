@@ -33,7 +33,8 @@ func (d *desiredCapacity) change(to int, now time.Time) {
 
 // mayShow notes a value that reads may show for a while, and that is not to be believed.
 func (d *desiredCapacity) mayShow(value int, now time.Time) {
-	d.former, d.atMost = append(d.former, formerValue{value, now}), max(d.atMost, value)
+	d.former = append(d.former, formerValue{value, now})
+	d.atMost = max(d.atMost, value)
 }
 
 // observe takes in a read, and reports whether someone else has changed the value.
@@ -59,6 +60,7 @@ func (d *desiredCapacity) observe(read int, began, now time.Time, isNewer bool) 
 		return false
 	}
 	d.change(read, now)
+	d.atMost = read
 	d.shown = true
 	return true
 }

@@ -136,6 +136,8 @@ func (g *Group) countReplacements(f *fence) {
 	var history []awsapi.Activity
 	since := f.since.Add(-replacementMemory)
 	g.call("", func(ctx context.Context, cloud Cloud, name string) (err error) {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // Requests wait meanwhile.
+		defer cancel()
 		history, err = cloud.Activities(ctx, name, since)
 		return err
 	}, func(error) {

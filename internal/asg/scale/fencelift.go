@@ -45,9 +45,6 @@ func (g *Group) resumed(f *fence) {
 	f.obstacle = ""
 	f.since = g.now
 	f.allowance = newAllowance(g.read)
-	if g.fence == f {
-		g.untag(f)
-	}
 }
 
 // untag removes the fence's tags, and before that the protection that a v1 fence set.

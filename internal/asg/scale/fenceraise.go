@@ -78,7 +78,7 @@ func (g *Group) tagFence(failed func(error)) {
 		f.untaggable = awsapi.Refused(err)
 		wasSuspended := f.mayBeSuspended || foreign != nil
 		// Our tag may have replaced one that we never saw, whose suspension is then ours to end.
-		f.mayBeSuspended = wasSuspended || !f.untaggable
+		f.mayBeSuspended = true
 		if f.untaggable {
 			g.log.Warn("cannot record the fence in a tag; a crash now would leave Terminate suspended", cause(err))
 		} else if foreign != nil {
@@ -169,15 +169,14 @@ func (g *Group) openFence(since time.Time, foreign *foreignTag) *fence {
 		g.fences.foreign = nil
 		g.inheritSurplus()
 	}
-	if old := readFenceV1(g.read.Tags); old != nil && old.header != f.v1 {
+	if old := readFenceV1(g.read.Tags); old != nil {
 		f.v1 = old.header
 		g.inheritSurplus()
 	}
 	if g.contested() {
 		f.allowance.expectUnseenWrites()
 	}
-	// While a launch is in flight, reads of desired capacity are not believed either.
-	if g.inDoubt() || g.writes.inFlight > 0 {
+	if g.inDoubt() {
 		f.allowance.mayUndoRaise = true
 	}
 	g.extendHold()

@@ -35,7 +35,7 @@ func (g *Group) observeFence() {
 	f, others := g.fence, &g.fences
 	tag, tagged := g.read.Tags[FenceTag]
 	mayShowOurs := f != nil || g.readMayPredate(others.touchedAt)
-	if !mayShowOurs && !tagged && g.read.Suspends(awsapi.ProcessTerminate) && awsapi.TagRoom(g.read.Tags) <= 0 {
+	if !mayShowOurs && g.read.Suspends(awsapi.ProcessTerminate) && awsapi.TagRoom(g.read.Tags) <= 0 {
 		others.untaggedSince = cmp.Or(others.untaggedSince, g.now)
 	} else {
 		others.untaggedSince = time.Time{}
@@ -58,9 +58,7 @@ func (g *Group) handOverFence() {
 	g.log.Info("another process has taken over the fence")
 	g.fence = nil
 	g.work.fenced = false
-	if g.leaderMayHaveLeft() {
-		g.fences.displacedAt = g.now
-	}
+	g.fences.displacedAt = g.now
 }
 
 // settleDisplacement decides the fate of the increases that were waiting when the fence

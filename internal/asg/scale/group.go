@@ -113,7 +113,9 @@ func New(config Config, log *zap.Logger, now time.Time) *Group {
 
 // Step applies one event and says what to do next.
 func (g *Group) Step(event Event, now time.Time, facts Facts) Effects {
-	g.now, g.facts, g.effects = now, facts, Effects{}
+	g.now = now
+	g.facts = facts
+	g.effects = Effects{}
 	event(g)
 	g.settleDisplacement()
 	g.recount()

@@ -68,7 +68,8 @@ func (g *Group) grow(r *Request, nodes int) {
 	raised := max(0, size-g.size.Desired)
 	// A pending decrease may cover it, unless a lowering that got no answer has settled that.
 	covered := raised == 0 && nodes <= g.pendingDecrease && !g.unsettled()
-	g.pendingDecrease, g.placeholders.asked = max(0, g.size.Desired-size), g.now
+	g.pendingDecrease = max(0, g.size.Desired-size)
+	g.placeholders.asked = g.now
 	if !covered {
 		g.desired.change(max(g.desired.value, g.size.Units(size)), g.now)
 		g.increase = increase{nodes: g.increase.nodes + nodes, raised: g.increase.raised + raised}
@@ -89,14 +90,14 @@ func (g *Group) raise() {
 	switch {
 	case g.increase.nodes > 0 && (g.desired.value > g.current.Max || g.size.Held != ""):
 		g.undoIncrease(Errorf(ErrRefused, "%s can no longer grow that far", g.current.Name))
-	case g.increase.nodes == 0 && g.launchRaisedDesired():
-		g.confirmDesired()
+	case g.launches.sample != "":
+		g.judgeLaunch()
 	case g.raiseIsDoubtful() && g.mustFence():
 		g.raiseFence(false, g.raiseFailed)
 	case g.increase.nodes > 0:
 		g.setDesired(g.desired.value, 0, "increased size", g.raiseFailed)
 	default:
-		g.setDesired(g.desired.value, 0, "confirmed desired capacity", g.giveWay)
+		g.setDesired(g.desired.value, 0, "confirmed desired capacity", g.dropRefused)
 	}
 }
 

@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// shortageMemory is how long a node group stops offering growth after a launch
+	// partialLaunchMemory is how long a node group stops offering growth after a launch
 	// was only partly filled. Failed placeholders would earn it a backoff, and the
 	// autoscaler orders a backed-off group's booting nodes a second time.
-	shortageMemory = 5 * time.Minute
+	partialLaunchMemory = 5 * time.Minute
 	// refusalMemory is long because a split group changes ids with each retry.
 	refusalMemory = time.Hour
 	// launchesToTrust must be seen to raise desired capacity before others go
@@ -35,9 +35,9 @@ type launchState struct {
 	// refusal is AWS's answer when it last ruled the call out.
 	refusal   string
 	refusedAt time.Time
-	// witness is an instance of the last launch, if that is the only reason to
+	// sample is an instance of the last launch, if that is the only reason to
 	// resend desired capacity. A read that lists it shows what the launch did.
-	witness        string
+	sample         string
 	seenToRaise    int
 	seenNotToRaise bool
 }
@@ -75,7 +75,8 @@ func (g *Group) launchIsDoubtful() bool { return !g.launchesAreTrusted() || g.in
 func (g *Group) acceptLaunch(r *Request, n *nodegroup.NodeGroup) {
 	l := &launch{id: g.newID(), request: r, zone: n.Zone, zones: nodegroup.OpenZones(n.Zones(), r.AvoidZones)}
 	g.addPlaceholders(r.Delta, l.zones, placeholder{Asked: g.now, Outside: l.id})
-	g.launches.active, g.effects.Notify = append(g.launches.active, l), append(g.effects.Notify, r.Accepted)
+	g.launches.active = append(g.launches.active, l)
+	g.effects.Notify = append(g.effects.Notify, r.Accepted)
 	r.Withdrawn(g)
 }
 
@@ -160,7 +161,8 @@ func (g *Group) observeLaunch(l *launch, request awsapi.LaunchRequest, result aw
 	if len(result.Instances) > 0 {
 		g.applyLaunch(l, request, result.Instances)
 	} else if rulesOutLaunch(err, reasons) && l.launched == 0 {
-		g.launches.refusal, g.launches.refusedAt = reasons, g.now
+		g.launches.refusal = reasons
+		g.launches.refusedAt = g.now
 		if l.zone == "" {
 			g.growInstead(l)
 		} else {
@@ -181,7 +183,7 @@ func (g *Group) observeLaunch(l *launch, request awsapi.LaunchRequest, result aw
 	}
 	if missing > 0 && l.launched > 0 {
 		shortage, g.launches.caps = nil, append(g.launches.caps, nodegroup.Cap{
-			Zone: l.zone, Reason: nodegroup.PartialLaunch, Message: "its last launch was only partly filled", Until: g.now.Add(shortageMemory),
+			Zone: l.zone, Reason: nodegroup.PartialLaunch, Message: "its last launch was only partly filled", Until: g.now.Add(partialLaunchMemory),
 		})
 	}
 	// Success with failed placeholders earns the autoscaler's next loop at once, which an error would not.
@@ -211,7 +213,8 @@ func (g *Group) endLaunch(l *launch, shown *failure.Failure, answer error) {
 func (g *Group) applyLaunch(l *launch, request awsapi.LaunchRequest, instances []awsapi.Instance) {
 	from := g.size.Desired
 	g.placeholders.remove(len(instances), l.owns)
-	l.launched, g.watch.askedAt = l.launched+len(instances), g.now
+	l.launched = l.launched + len(instances)
+	g.watch.askedAt = g.now
 	if f := g.fence; f != nil {
 		f.allowance.noteSize(g.desired.value, g.desired.atMost, g.size.Units(g.size.Filled))
 		f.allowance.asked += g.size.Units(len(instances))
@@ -221,31 +224,32 @@ func (g *Group) applyLaunch(l *launch, request awsapi.LaunchRequest, instances [
 	g.desired.mayShow(g.desired.value+request.Capacity, g.now)
 	g.desired.change(g.desired.value+g.size.Units(len(instances)), g.now)
 	whole := g.size.Units(len(instances)) == request.Capacity
-	g.launches.witness = ""
+	g.launches.sample = ""
 	if whole && !g.writes.mustResend {
-		g.launches.witness = instances[0].ID
+		g.launches.sample = instances[0].ID
 	}
 	if !whole || !g.launchesAreTrusted() {
-		g.writes.mustResend, g.work.fresh = true, false
+		g.writes.mustResend = true
+		g.work.fresh = false
 	}
 	g.recount()
 	g.log.Info("launched instances", zap.Int("from", from), zap.Int("to", g.size.Desired), zap.String("zone", request.Zone))
 }
 
-// launchRaisedDesired reports whether the fresh read shows the last launch and the
-// desired capacity that we believe.
-func (g *Group) launchRaisedDesired() bool {
+// judgeLaunch learns from a fresh read that shows the last launch what that did to desired
+// capacity. If it rose as we believe, there is nothing to resend.
+func (g *Group) judgeLaunch() {
 	l := &g.launches
-	witness := l.witness
-	l.witness = ""
-	if !slices.ContainsFunc(g.read.Instances, func(in awsapi.Instance) bool { return in.ID == witness }) {
-		return false
-	}
-	l.seenNotToRaise = l.seenNotToRaise || g.read.Desired < g.desired.value
-	if g.read.Desired == g.desired.value {
+	listed := slices.ContainsFunc(g.read.Instances, func(in awsapi.Instance) bool { return in.ID == l.sample })
+	l.sample = ""
+	switch {
+	case !listed || g.increase.nodes > 0:
+	case g.read.Desired < g.desired.value:
+		l.seenNotToRaise = true
+	case g.read.Desired == g.desired.value:
 		l.seenToRaise++
+		g.confirmDesired()
 	}
-	return g.read.Desired == g.desired.value
 }
 
 // rulesOutLaunch reports whether AWS does not let this role or group use

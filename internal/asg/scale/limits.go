@@ -55,7 +55,8 @@ func (g *Group) writeLimits() {
 			return
 		}
 		g.log.Info("set size limits", zap.Ints("from", from), zap.Ints("to", []int{to.Min, to.Max}))
-		g.limits.written, g.limits.writtenAt = to, g.now
+		g.limits.written = to
+		g.limits.writtenAt = g.now
 		if g.desired.value < to.Min {
 			g.desired.change(to.Min, g.now)
 		}

@@ -80,7 +80,9 @@ func (g *Group) retire(reason string) {
 	}
 	err := Errorf(ErrUnknownGroup, "%s is not managed any more: %s", g.read.Name, g.retired)
 	g.dropGrowth(err)
-	g.pendingDecrease, g.writes.mustResend, g.placeholders.open = 0, false, nil
+	g.pendingDecrease = 0
+	g.writes.mustResend = false
+	g.placeholders.open = nil
 	g.reply(err, g.requests...)
 }
 
@@ -103,12 +105,13 @@ func (g *Group) observe(read *awsapi.Group, began time.Time) {
 		return
 	}
 	if g.read == nil {
-		g.current = read
 		g.desired = desiredCapacity{value: read.Desired, atMost: read.Desired}
-		g.instances.listed, g.instances.since = read.Instances, g.now
+		g.instances.listed = read.Instances
+		g.instances.since = g.now
 		g.placeholders.asked = began.Add(-failure.Memory / 2)
 	}
-	g.read, g.readAt = read, began
+	g.read = read
+	g.readAt = began
 	g.instances.observe(read, began, g.now)
 	g.observeFence()
 	// The read may or may not show a write whose reply has not come, and cannot show one to come.
@@ -130,10 +133,6 @@ func (g *Group) observeDesired() {
 	// Someone has since chosen a size, and theirs stands.
 	g.pendingDecrease = 0
 	g.writes.mustResend = false
-	// A process that has only just come cannot tell the newer of two reads.
-	if !g.contested() {
-		g.desired.atMost = g.desired.value
-	}
 	if g.fence != nil && !g.ownerEmptiedGroup() {
 		g.fence.allowance.fallen += max(0, believed-g.desired.value)
 	}
@@ -154,11 +153,14 @@ func (g *Group) ownerEmptiedGroup() bool {
 // recount brings what is derived in line with what is known.
 func (g *Group) recount() {
 	current := *g.read
-	current.Desired, current.Instances = g.desired.value, g.instances.listed
+	current.Desired = g.desired.value
+	current.Instances = g.instances.listed
 	if g.readAt.Sub(g.limits.writtenAt) < MaxReadLag {
-		current.Min, current.Max = g.limits.written.Min, g.limits.written.Max
+		current.Min = g.limits.written.Min
+		current.Max = g.limits.written.Max
 	}
-	g.current, g.size = &current, capacity.Measure(&current)
+	g.current = &current
+	g.size = capacity.Measure(&current)
 	if g.config.Limits != nil {
 		g.size.Limits = g.config.Limits.Within(g.size.Limits)
 	}

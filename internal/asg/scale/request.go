@@ -81,7 +81,8 @@ func (r *Request) names(open placeholder) bool { return r.Placeholders[open.ID] 
 // then not go ahead: the autoscaler has untainted its nodes, and pods may be back on them.
 func (r *Request) Withdrawn(g *Group) {
 	isIt := func(waiting *Request) bool { return waiting == r }
-	g.requests, g.accepted = slices.DeleteFunc(slices.Clone(g.requests), isIt), slices.DeleteFunc(slices.Clone(g.accepted), isIt)
+	g.requests = slices.DeleteFunc(slices.Clone(g.requests), isIt)
+	g.accepted = slices.DeleteFunc(slices.Clone(g.accepted), isIt)
 }
 
 // resizable finds the node group that a request names.
@@ -105,7 +106,8 @@ func (g *Group) reply(err error, requests ...*Request) {
 
 func (g *Group) accept(r *Request) {
 	r.Withdrawn(g)
-	g.accepted, g.effects.Notify = append(g.accepted, r), append(g.effects.Notify, r.Accepted)
+	g.accepted = append(g.accepted, r)
+	g.effects.Notify = append(g.effects.Notify, r.Accepted)
 }
 
 // answerAccepted reports success once AWS has every increase, and desired capacity

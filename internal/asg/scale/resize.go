@@ -15,11 +15,12 @@ import (
 // comes about once a minute.
 const pauseWait = 75 * time.Second
 
-// giveWay drops what AWS refuses to hear, so that the target is again what AWS has.
-func (g *Group) giveWay(err error) {
+// dropRefused drops what AWS refuses to hear, so that the target is again what AWS has.
+func (g *Group) dropRefused(err error) {
 	if awsapi.Refused(err) {
 		g.reply(err, g.accepted...)
-		g.pendingDecrease, g.writes.mustResend = 0, false
+		g.pendingDecrease = 0
+		g.writes.mustResend = false
 	}
 }
 
@@ -46,11 +47,12 @@ func (g *Group) lower() {
 	switch w := &g.writes; {
 	case g.mustFence():
 		g.raiseFence(true, nil)
-	case !g.needsNoFence() && !g.isProtected() && !g.awsIsPausing() && w.awaitsPauseUntil.IsZero():
+	case !g.isProtected() && w.awaitsPauseUntil.IsZero():
+		// lowerIsDue now waits for the safest moment, which may have come already.
 		w.awaitsPauseUntil = g.now.Add(pauseWait)
 	default:
 		w.awaitsPauseUntil = time.Time{}
-		g.setDesired(g.size.Units(g.size.Desired-g.pendingDecrease), g.pendingDecrease, "lowered desired capacity", g.giveWay)
+		g.setDesired(g.size.Units(g.size.Desired-g.pendingDecrease), g.pendingDecrease, "lowered desired capacity", g.dropRefused)
 	}
 }
 
@@ -80,10 +82,6 @@ func (g *Group) setDesired(desired, settles int, why string, answered func(error
 			g.fence.allowance.asked += asked
 			g.fence.allowance.wroteSize = true
 			g.fence.loweredLast = settles > 0
-		}
-		// An increase that has waited is only now a write that reads may lag behind.
-		if g.increase.raised > 0 {
-			g.desired.mayShow(desired-g.size.Units(g.increase.raised), g.now)
 		}
 		g.desired.change(desired, g.now)
 		g.confirmDesired()

@@ -57,14 +57,16 @@ func (g *Group) planWatch() {
 			since = later(oldest[0].Asked, g.now.Add(-failure.Memory/2))
 		}
 		var listed []awsapi.Activity
-		w.activitiesAt, w.listing = g.now, true
+		w.activitiesAt = g.now
+		w.listing = true
 		g.effects.Calls = append(g.effects.Calls, Call{Watch: true, Send: func(ctx context.Context, cloud Cloud, name string) (err error) {
 			listed, err = cloud.Activities(ctx, name, since)
 			return err
 		}, then: func(err error) { g.observeActivities(listed, err) }})
 	}
 	if readStep > 0 && g.expires(w.rereadAt.Add(readStep)) {
-		w.rereadAt, g.effects.Reread = g.now, true
+		w.rereadAt = g.now
+		g.effects.Reread = true
 		g.wakeAt(g.now.Add(readStep))
 	}
 }
@@ -151,5 +153,6 @@ func (g *Group) trackPending() {
 		}
 		pending[instance.ID] = since
 	}
-	w.pendingSince, w.stuckLogged = pending, g.now
+	w.pendingSince = pending
+	w.stuckLogged = g.now
 }

@@ -71,11 +71,15 @@ func (g *Group) advance() {
 			if w.endTurn != nil {
 				g.effects.Notify = append(g.effects.Notify, w.endTurn)
 			}
-			w.fresh, w.fenced, w.endTurn = false, false, nil
+			w.fresh = false
+			w.fenced = false
+			w.endTurn = nil
 			return
 		case background && w.endTurn == nil:
 			g.effects.Turn = !w.awaitsTurn
-			w.fresh, w.fenced, w.awaitsTurn = false, false, true
+			w.fresh = false
+			w.fenced = false
+			w.awaitsTurn = true
 			return
 		case !w.fresh:
 			g.readAfresh()
@@ -95,10 +99,10 @@ func (g *Group) nextWork() (next func(), background bool) {
 		return g.coverAtOnce, false
 	case mayRetry && g.nextLaunch() != nil:
 		return g.startLaunch, false
-	case len(g.requests) > 0 && mayRetry && g.fenceWork() != nil:
-		return g.fenceWork(), false // Steady requests must not keep a fence up.
 	case len(g.requests) > 0 && g.requests[0].Delta > 0:
 		return func() { g.acceptIncrease(g.requests[0]) }, false
+	case len(g.requests) > 0 && mayRetry && g.fenceWork() != nil:
+		return g.fenceWork(), false // Steady deletions must not keep a fence up.
 	case len(g.requests) > 0:
 		return g.deleteInstances, false
 	case !mayRetry:
