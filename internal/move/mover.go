@@ -130,7 +130,7 @@ func (m *Mover) Update() {
 	})
 }
 
-// BeginLoop implements view.Steps. What the round that it starts decides shows in the next loop.
+// BeginLoop implements view.Steps.
 func (m *Mover) BeginLoop() {
 	m.contain(func() {
 		m.mu.Lock()
@@ -138,6 +138,10 @@ func (m *Mover) BeginLoop() {
 		m.loopAt = time.Now()
 		m.publish()
 	})
+}
+
+// Advance implements view.Steps. What the round that it starts decides shows in the next loop.
+func (m *Mover) Advance() {
 	select {
 	case m.loopBegun <- struct{}{}:
 	default:

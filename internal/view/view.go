@@ -21,8 +21,10 @@ import (
 
 // Steps is what takes pods off nodes. See move.Mover.
 type Steps interface {
-	// BeginLoop takes each step forward, without waiting.
+	// BeginLoop brings the wishes up to date. Advance, once the loop's offers are fixed,
+	// takes each step forward. Neither waits.
 	BeginLoop()
+	Advance()
 	// Wish is called on every read, and must not wait either.
 	Wish(nodeGroup string) Wish
 	// Increase carries out one of the autoscaler's scale-ups, which may take over hidden slots.
@@ -72,6 +74,7 @@ func (v *View) BeginLoop(ctx context.Context, caller *asg.Connection) error {
 	v.caps.Apply()
 	v.steps.BeginLoop()
 	v.loop.Store(v.nextLoop(caller))
+	v.steps.Advance()
 	return nil
 }
 
