@@ -13,6 +13,7 @@ import (
 	"github.com/asgprovider/asg-provider/internal/cluster/clustertest"
 	"github.com/asgprovider/asg-provider/internal/move"
 	"github.com/asgprovider/asg-provider/internal/move/movetest"
+	"github.com/asgprovider/asg-provider/internal/outdated"
 	"github.com/asgprovider/asg-provider/internal/server/servertest"
 )
 
@@ -21,6 +22,7 @@ var scenes = map[string]func(*servertest.World){
 	"trouble":  troubleScene,
 	"shortage": shortageScene,
 	"move":     moveScene,
+	"rollout":  rolloutScene,
 }
 
 // loop runs the autoscaler's loop, with a Node for each instance of the named groups.
@@ -66,6 +68,16 @@ func moveScene(w *servertest.World) {
 		pod.Annotations = map[string]string{"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 	}})
 	c.Deploy(movetest.Workload{Name: "web", Replicas: 55, MaxUnavailable: new(5)})
+	c.Start()
+	c.RunFor(2 * time.Minute)
+}
+
+func rolloutScene(w *servertest.World) {
+	c := movetest.New(w)
+	c.AddGroup(awsapi.Group{Name: "workers", Desired: 8, Tags: map[string]string{outdated.ReplaceTag: "true"}}, "m5.xlarge")
+	c.Deploy(movetest.Workload{Name: "web", Replicas: 56, MaxUnavailable: new(5)})
+	version := c.Sim.AddVersion("workers", awsapi.LaunchTemplate{InstanceType: "m5.xlarge"})
+	c.Sim.Edit("workers", func(g *awssim.Group) { g.Template = version })
 	c.Start()
 	c.RunFor(2 * time.Minute)
 }
