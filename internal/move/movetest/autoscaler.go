@@ -2,6 +2,7 @@ package movetest
 
 import (
 	"slices"
+	"testing/synctest"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -17,6 +18,8 @@ func (c *Cluster) Loop() {
 	c.finishDrains()
 	c.settle()
 	c.OK(c.BeginLoop())
+	// The look that this starts takes no time here, so it would race with the rest of the loop.
+	synctest.Wait()
 	targets := map[string]int{}
 	for id := range c.Limits() {
 		// The autoscaler asks once to count ready nodes, and again to scale down.
