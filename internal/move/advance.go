@@ -89,6 +89,7 @@ func (m *Mover) beginLook(mv *move) *look {
 	l.size, l.spare = sizeOfSource(l.sources)
 	l.recallSetbacks()
 	l.refused = mv.step.refused
+	l.undoing = slices.ContainsFunc(p.old, func(id string) bool { return mv.step.bought[id] != "" })
 	l.offering = len(mv.result.offered) > 0
 	if target := s.byRef[l.record.target]; l.record.phase == launching && target != nil {
 		l.launch = l.launchIn(target)

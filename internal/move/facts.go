@@ -22,6 +22,8 @@ type facts struct {
 	refused bool
 	// offering is set if the last look left an offer standing, or a drain under way.
 	offering bool
+	// undoing is set while nodes that the step bought are old themselves, as after a roll-back.
+	undoing bool
 
 	// The rest comes from the cluster.
 

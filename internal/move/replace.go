@@ -63,7 +63,8 @@ func mayOffer(candidates []*oldNode, f *facts) (allowed []*oldNode, why string) 
 			return nil, "waiting, because " + t.text
 		}
 	}
-	if len(f.newest) == 0 && slices.ContainsFunc(f.old, func(n *oldNode) bool { return len(n.leaving) > 0 }) {
+	// Empty nodes wait for the first new one too, unless they leave no turn for a node that needs it.
+	if len(f.newest) == 0 && len(candidates) < f.ahead() && slices.ContainsFunc(f.old, func(n *oldNode) bool { return len(n.leaving) > 0 }) {
 		return nil, ""
 	}
 	if f.plan.balance != nil {

@@ -190,6 +190,40 @@ func TestAnImageOnWhichPodsFailCostsOneNodeAndIsRolledBack(t *testing.T) {
 	}
 }
 
+func TestARollBackAtAnyMomentKeepsToTheBound(t *testing.T) {
+	for after := 40 * time.Second; after < 4*time.Minute; after += 20 * time.Second {
+		t.Run(after.String(), func(t *testing.T) {
+			run(t, func(c cluster) {
+				c.addPool(8)
+				app := c.Deploy(workload{Replicas: 54, MaxUnavailable: new(5)})
+				c.Start()
+				c.RunFor(time.Minute)
+				c.release("m5.xlarge")
+				c.RunFor(after)
+				c.rollBack()
+				c.RunFor(time.Minute)
+				c.runUntilGone("2")
+				equal(c, "pods and the peak", []any{app.Running(), c.Peak}, []any{"map[od:54]", 11})
+			})
+		})
+	}
+}
+
+func TestEmptyOutdatedNodesDoNotHoldUpTheRest(t *testing.T) {
+	for empty := range 5 {
+		t.Run(fmt.Sprint(empty), func(t *testing.T) {
+			run(t, func(c cluster) {
+				c.addPool(2 + empty)
+				c.Deploy(workload{Replicas: 2, GiB: 10})
+				c.release("m5.xlarge")
+				c.Start()
+				c.RunFor(7 * time.Minute)
+				equal(c, "old and new nodes", []int{len(c.at("1")), len(c.at("2"))}, []int{0, 2})
+			})
+		})
+	}
+}
+
 func TestPodsAreCheckedAgainstTheNewTemplate(t *testing.T) {
 	for want, release := range map[string]func(cluster){
 		"does not tolerate new=true": func(c cluster) { c.release("m5.xlarge", "--register-with-taints=new=true:NoSchedule") },

@@ -106,7 +106,7 @@ func (f *facts) whyNotBuy(l layout) string {
 	count, idle := l.toBuy(nil), f.idle
 	if f.plan.inPlace() {
 		// Empty nodes that make up the group's minimum are no extra.
-		idle = min(idle, f.spare)
+		idle = min(idle+f.emptyOld(), f.spare)
 	}
 	switch {
 	case count == 0:
@@ -117,6 +117,8 @@ func (f *facts) whyNotBuy(l layout) string {
 		return "nothing more is bought until the autoscaler takes an offer"
 	case idle+count > f.bound():
 		return fmt.Sprintf("the targets have %d empty nodes and open slots, and %s allows %d", idle, ExtraNodesTag, f.bound())
+	case f.undoing && len(l.next) > 1 && f.size+count > f.record.nodes+f.bound():
+		return "the nodes that were bought for the last template go before more are"
 	case idle+count > f.share:
 		return othersHoldAll
 	}
@@ -133,6 +135,16 @@ func (f *facts) whyNotBuy(l layout) string {
 		}
 	}
 	return ""
+}
+
+// emptyOld counts the old nodes that are empty, as those bought for an earlier template may be.
+func (f *facts) emptyOld() (count int) {
+	for _, n := range f.old {
+		if len(n.occupants) == 0 && n.kept == nil && !n.draining {
+			count++
+		}
+	}
+	return count
 }
 
 const othersHoldAll = "other moves hold all of the extra nodes that --max-move-extra-nodes allows"
