@@ -56,6 +56,7 @@ peer:
 
 bench: build
 	$(GO) run ./test/bench -server bin/provider-server -peer '$(PEER)' $(BENCH)
+	$(if $(BENCH),,$(GO) run ./test/bench -server bin/provider-server -peer '$(PEER)' -suite moves -for 4m)
 	$(if $(BENCH),,$(GO) test -tags bench -count=1 -v ./test/bench -run TestCallsInAnHourAtRest)
 
 # Needs etcd, kube-apiserver, and in CLUSTER_AUTOSCALER a binary that has the aws provider too.

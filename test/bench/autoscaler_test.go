@@ -21,11 +21,8 @@ import (
 	"github.com/asgprovider/asg-provider/test/process"
 )
 
-const (
-	podsPerNode = 10
-	// Loops are timed after the first few, which fill the autoscaler's caches.
-	warmUpLoops, timedLoops = 3, 15
-)
+// Loops are timed after the first few, which fill the autoscaler's caches.
+const warmUpLoops, timedLoops = 3, 15
 
 var serverPath = flag.String("server", "", "the absolute path of the provider to measure")
 

@@ -128,3 +128,11 @@ func (s *subject) drainMovers() (moved float64) {
 	}
 	return moved
 }
+
+// drainReplacers does the same for each replacement.
+func (s *subject) drainReplacers() (replaced float64) {
+	for i := s.shape.groups - s.shape.replacers; i < s.shape.groups; i++ {
+		replaced += s.drain(groupName(i), groupName(i))
+	}
+	return replaced
+}

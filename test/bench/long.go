@@ -47,11 +47,13 @@ func soak(o options) {
 	const samples, passing = 10, 10
 	account := mainShape
 	account.movers = 15 // They take turns, and so last the whole time.
+	account.replacers = 10
 	s := o.start(sidecar, account)
 	defer s.stop()
 	s.awaitTemplates()
 	var r results
 	random, next, failures, moved := rand.New(rand.NewPCG(1, 1)), account.groups, 0.0, 0.0
+	replaced := 0.0
 	// Scale-ups hold a move back, so the groups of moves get none.
 	firstFree := account.moveTarget(account.movers) + 1
 	for sample := 1; sample <= samples; sample++ {
@@ -63,8 +65,9 @@ func soak(o options) {
 			}
 			s.loop(false)
 			moved += s.drainMovers()
+			replaced += s.drainReplacers()
 			for range 5 {
-				if s.churn(groupName(firstFree+random.IntN(account.groups-firstFree)), random.IntN(4) == 0) != nil {
+				if s.churn(groupName(firstFree+random.IntN(account.groups-account.replacers-firstFree)), random.IntN(4) == 0) != nil {
 					failures++
 				}
 			}
@@ -77,6 +80,7 @@ func soak(o options) {
 		r.add(row, "Peak memory (MiB)", s.peakMiB())
 		r.add(row, "Fences", float64(s.sim.Calls()["autoscaling:SuspendProcesses"]))
 		r.add(row, "Nodes moved", moved)
+		r.add(row, "Nodes replaced", replaced)
 		r.add(row, "Failed writes", failures)
 	}
 	r.print()

@@ -6,11 +6,12 @@ import (
 	"time"
 )
 
-// moves runs whole loops while 95 of the 200 groups want their pods moved. The peer
-// gets the same loops, and moves nothing.
+// moves runs whole loops while 95 of the 200 groups want their pods moved, and 8 their
+// nodes replaced. The peer gets the same loops, and moves nothing.
 func moves(o options) {
 	account := mainShape
 	account.movers = 95
+	account.replacers = 8
 	var r results
 	var running sync.WaitGroup
 	for _, how := range o.available(sidecar, peer) {
@@ -22,6 +23,7 @@ func moves(o options) {
 				s.register(groupName(i))
 			}
 			var calls []int
+			var replaced float64
 			moved, cpu, began := 0.0, s.cpuTime(), time.Now()
 			for loops := time.Tick(scanInterval); time.Since(began) < o.period; <-loops {
 				calls = append(calls, s.cluster.Calls())
@@ -35,6 +37,7 @@ func moves(o options) {
 				}
 				if how != peer {
 					moved += s.drainMovers()
+					replaced += s.drainReplacers()
 				}
 			}
 			r.add("Peak memory (MiB)", how.name, s.peakMiB())
@@ -50,6 +53,7 @@ func moves(o options) {
 			r.add("API server calls a second", how.name, float64(s.cluster.Calls())/time.Since(began).Seconds())
 			r.add("The same, in the busiest minute", how.name, float64(slices.Max(busiest))/60)
 			r.add("Nodes moved", how.name, moved)
+			r.add("Nodes replaced", how.name, replaced)
 		})
 	}
 	running.Wait()

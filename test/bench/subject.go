@@ -73,7 +73,7 @@ type subject struct {
 	aws                     *awssim.Server
 	nodes                   [][]*pb.ExternalGrpcNode // By group.
 	address, metricsAddress string
-	// cluster is nil unless the account has moves.
+	// cluster is nil unless the account has moves or replacements.
 	cluster *cluster
 	// selection is the flags that choose groups.
 	selection []string
@@ -117,7 +117,7 @@ func (o options) start(how setup, account shape) *subject {
 		args = append(args, "--cert="+set.Server.Cert, "--key-cert="+set.Server.Key, "--ca-cert="+set.CA)
 		security = credentials.NewTLS(must(set.ClientConfig(set.Client)))
 	}
-	if account.movers > 0 {
+	if account.movers+account.replacers > 0 {
 		if kubeconfig := s.serveCluster(); how.program == ourServer {
 			args = append(args, "--kubeconfig="+kubeconfig)
 		}

@@ -30,6 +30,7 @@ func shapes() []shape {
 		like("1,000 file entries", func(s *shape) { s.fileEntries = 1000 }),
 		like("all capped", func(s *shape) { s.capped = true }),
 		like("95 moves", func(s *shape) { s.movers = 95 }),
+		like("200 replacements", func(s *shape) { s.replacers = 200 }),
 	}
 }
 
