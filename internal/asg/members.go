@@ -2,6 +2,7 @@ package asg
 
 import (
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,6 +22,10 @@ type NodeRef struct {
 // Registered tells a real Node from the stand-ins that the autoscaler makes
 // for instances without one, which it names after their provider id.
 func (r NodeRef) Registered() bool { return r.Name != "" && r.Name != r.ProviderID }
+
+// simulated is true of the autoscaler's copies of a Node, which stand for nodes to come.
+// They keep the provider id of the one that they were copied from.
+func (r NodeRef) simulated() bool { return strings.HasPrefix(r.Name, "template-node-for-") }
 
 // member is an instance of a managed group. The zero value stands for any other.
 type member struct {
@@ -53,7 +58,7 @@ func (m *members) ofNode(node NodeRef) member {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	found := m.byID[instanceID]
-	if found.group != nil && node.Registered() {
+	if found.group != nil && node.Registered() && !node.simulated() {
 		found.providerID = node.ProviderID
 		found.nodeName = node.Name
 		found.accountedFor = time.Now()

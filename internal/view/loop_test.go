@@ -194,3 +194,16 @@ func TestAGroupIsUnlistedOnceIfItsLastNodeMayHaveLeftTainted(t *testing.T) {
 		})
 	}
 }
+
+func TestTheAutoscalersCopyOfANodeDoesNotRenameIt(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.Add(spec{Desired: 1})
+		w.Start()
+		w.OK(w.BeginLoop())
+		for _, name := range []string{"real", "template-node-for-g-8271-upcoming-0"} {
+			reply, err := w.NodeGroupForNode(w.Context(), &pb.NodeGroupForNodeRequest{Node: &pb.NodeIdentity{ProviderID: w.Instances("g")[0].GetId(), Name: name}})
+			w.OK(err)
+			equal(w, "group and name", []string{reply.GetNodeGroup().GetId(), w.Provider.Groups.NodeName(w.Sim.Group("g").Instances[0].ID)}, []string{"g", "real"})
+		}
+	})
+}

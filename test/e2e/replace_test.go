@@ -202,7 +202,9 @@ func TestReplacementStopsIfPodsNeverBecomeReady(t *testing.T) {
 	s.expect("old nodes, and evictions", []int{s.left(), pods.evictions()}, []int{3, 7})
 
 	s.rollBack()
-	s.await("the pods that hold the budget", func() bool { return len(s.status().Groups[0].Move.Blocked) > 0 })
+	s.await("the pods that hold the budget", func() bool {
+		return slices.ContainsFunc(s.status().Groups[0].Move.Blocked, func(o move.Obstacle) bool { return slices.Contains(s.at("2"), o.Node) })
+	})
 	s.expectStatus(`stays: pod default/web-\w+ is not ready.*its disruption budget allows no eviction; cordon the node and delete such pods`)
 	for _, node := range s.at("2") {
 		s.cordonAndDeletePods(node)
