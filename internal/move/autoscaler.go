@@ -36,7 +36,7 @@ func (a *Autoscaler) Register(flags *pflag.FlagSet) {
 	a.limits = size{}
 	flags.BoolVar(&a.ScaleDownEnabled, "scale-down-enabled", a.ScaleDownEnabled, same+"whether it drains nodes at all")
 	flags.BoolVar(&a.SkipSystemPods, "skip-nodes-with-system-pods", a.SkipSystemPods, same+"a kube-system pod with no disruption budget keeps its node")
-	flags.DurationVar(&a.SystemPodTimeout, "blocking-system-pod-distruption-timeout", a.SystemPodTimeout, same+"the age at which such a pod no longer does")
+	flags.DurationVar(&a.SystemPodTimeout, "blocking-system-pod-distruption-timeout", a.SystemPodTimeout, same+"the age at which a kube-system pod stops keeping its node")
 	flags.BoolVar(&a.SkipLocalStorage, "skip-nodes-with-local-storage", a.SkipLocalStorage, same+"a pod with a hostPath, or an emptyDir on disk, keeps its node")
 	flags.BoolVar(&a.SkipCustomControllerPods, "skip-nodes-with-custom-controller-pods", a.SkipCustomControllerPods, same+"a pod of a custom controller keeps its node")
 	flags.IntVar(&a.ExpendableBelow, "expendable-pods-priority-cutoff", a.ExpendableBelow, same+"pods below this `priority` need no room and keep no node")
