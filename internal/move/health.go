@@ -116,7 +116,7 @@ func (f *facts) stop() (d decision, stopped bool) {
 		if t := f.troubleOf(n, grace); t.text != "" {
 			d = f.callOff(Blocked, "stopped, because "+t.text+waysOn)
 			if d.record = f.record; f.record.active() {
-				d.record = f.record.enter(t.phase, f.now)
+				d.record = f.begun(t.phase)
 			}
 			return d, true
 		}
