@@ -83,7 +83,7 @@ func TestTwoHundredShortEmptyGroupsSettle(t *testing.T) {
 		before := autoScalingCalls(w)
 		w.Loop(100 * time.Second)
 		equal(w, "groups at zero", groupsWhere(w, func(g *awsapi.Group) bool { return g.Desired == 0 }), 200)
-		equal(w, "calls at rest: four polls of two pages", autoScalingCalls(w)-before, 8)
+		equal(w, "calls at rest: four polls of three pages", autoScalingCalls(w)-before, 12)
 	})
 }
 

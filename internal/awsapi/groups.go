@@ -10,8 +10,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 )
 
-// groupsPerPage is also the most names that one call may carry.
-const groupsPerPage = 100
+// groupsPerPage is also the most names that one call may carry. AWS allows 100, but the
+// SDK holds a whole page in memory twice, and calls wait while it decodes one.
+const groupsPerPage = 70
 
 // TagFilter matches groups that have the key, and the value unless it is "".
 type TagFilter struct{ Key, Value string }
