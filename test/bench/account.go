@@ -31,7 +31,8 @@ type shape struct {
 	fileEntries int
 	// movers is how many groups, from the second on, move their pods to another.
 	movers int
-	// replacers is how many groups, the last ones, have all of their nodes outdated and to be replaced.
+	// replacers is how many groups, from the first on, have all of their nodes outdated and to be
+	// replaced. Beside movers it can only be one, which then has the first turn.
 	replacers int
 	// capped gives each group one zone, and a subnet without a free address.
 	capped bool
@@ -87,8 +88,6 @@ func (s shape) launchTemplate(i int, team string) awsapi.LaunchTemplate {
 // moveTarget is a group of the same instance type that is no mover itself.
 func (s shape) moveTarget(i int) int { return i + (s.movers/len(instanceTypes)+1)*len(instanceTypes) }
 
-func (s shape) replaces(i int) bool { return i >= s.groups-s.replacers && i < s.groups }
-
 // tagsFile has entries that each match one group, with more for each as it grows.
 func (s shape) tagsFile() []byte {
 	var file []byte
@@ -112,7 +111,7 @@ func (s shape) addGroup(sim *awssim.Sim, i, size int) {
 	if i >= 1 && i <= s.movers {
 		group.Tags = map[string]string{"asg-provider/move-to": groupName(s.moveTarget(i))}
 	}
-	if s.replaces(i) {
+	if i < s.replacers {
 		group.Tags = map[string]string{"asg-provider/replace-outdated": "true", "asg-provider/max-node-age": "30d"}
 	}
 	if s.movers > 0 {
@@ -124,7 +123,7 @@ func (s shape) addGroup(sim *awssim.Sim, i, size int) {
 		group.Zones, group.Subnets = []string{subnet.Zone}, []string{subnet.ID}
 	}
 	simtest.Add(sim, awssim.Group{Group: group}, template)
-	if s.replaces(i) {
+	if i < s.replacers {
 		version := sim.AddVersion(name, template)
 		sim.Edit(name, func(g *awssim.Group) { g.Template = version })
 	}

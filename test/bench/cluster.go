@@ -131,7 +131,7 @@ func (s *subject) drainMovers() (moved float64) {
 
 // drainReplacers does the same for each replacement.
 func (s *subject) drainReplacers() (replaced float64) {
-	for i := s.shape.groups - s.shape.replacers; i < s.shape.groups; i++ {
+	for i := range s.shape.replacers {
 		replaced += s.drain(groupName(i), groupName(i))
 	}
 	return replaced

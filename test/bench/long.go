@@ -47,7 +47,7 @@ func soak(o options) {
 	const samples, passing = 10, 10
 	account := mainShape
 	account.movers = 15 // They take turns, and so last the whole time.
-	account.replacers = 10
+	account.replacers = 1
 	s := o.start(sidecar, account)
 	defer s.stop()
 	s.awaitTemplates()
@@ -67,7 +67,7 @@ func soak(o options) {
 			moved += s.drainMovers()
 			replaced += s.drainReplacers()
 			for range 5 {
-				if s.churn(groupName(firstFree+random.IntN(account.groups-account.replacers-firstFree)), random.IntN(4) == 0) != nil {
+				if s.churn(groupName(firstFree+random.IntN(account.groups-firstFree)), random.IntN(4) == 0) != nil {
 					failures++
 				}
 			}

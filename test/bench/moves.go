@@ -6,12 +6,12 @@ import (
 	"time"
 )
 
-// moves runs whole loops while 95 of the 200 groups want their pods moved, and 8 their
+// moves runs whole loops while 95 of the 200 groups want their pods moved, and one its
 // nodes replaced. The peer gets the same loops, and moves nothing.
 func moves(o options) {
 	account := mainShape
 	account.movers = 95
-	account.replacers = 8
+	account.replacers = 1
 	var r results
 	var running sync.WaitGroup
 	for _, how := range o.available(sidecar, peer) {
