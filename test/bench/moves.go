@@ -1,7 +1,6 @@
 package main
 
 import (
-	"slices"
 	"sync"
 	"time"
 )
@@ -24,9 +23,11 @@ func moves(o options) {
 			}
 			var calls []int
 			var replaced float64
+			var times []time.Time
 			moved, cpu, began := 0.0, s.cpuTime(), time.Now()
 			for loops := time.Tick(scanInterval); time.Since(began) < o.period; <-loops {
 				calls = append(calls, s.cluster.Calls())
+				times = append(times, time.Now())
 				s.loop(false)
 				for i := range account.groups {
 					for _, n := range s.register(groupName(i)) {
@@ -46,12 +47,12 @@ func moves(o options) {
 				return
 			}
 			const loopsAMinute = int(time.Minute / scanInterval)
-			busiest := []int{0}
+			busiest := 0.0
 			for i := loopsAMinute; i < len(calls); i++ {
-				busiest = append(busiest, calls[i]-calls[i-loopsAMinute])
+				busiest = max(busiest, float64(calls[i]-calls[i-loopsAMinute])/times[i].Sub(times[i-loopsAMinute]).Seconds())
 			}
 			r.add("API server calls a second", how.name, float64(s.cluster.Calls())/time.Since(began).Seconds())
-			r.add("The same, in the busiest minute", how.name, float64(slices.Max(busiest))/60)
+			r.add("The same, in the busiest minute", how.name, busiest)
 			r.add("Nodes moved", how.name, moved)
 			r.add("Nodes replaced", how.name, replaced)
 		})

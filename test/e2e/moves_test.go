@@ -36,7 +36,7 @@ func otherPod() *corev1.Pod {
 }
 
 func TestPodsMoveBackToSpotWhileAnotherGroupGrows(t *testing.T) {
-	s := newMoveStack(t, 9*time.Minute, 0)
+	s := newMoveStack(t, 7*time.Minute, 0)
 	s.addOther("other", 0)
 	s.failSpotWith(awssim.NoSpotCapacity)
 	pods := s.runWorkload("web", 50, batchPod("2Gi"))
@@ -88,7 +88,7 @@ func TestAMoveLeavesPodsThatSelectTheSourceAlone(t *testing.T) {
 }
 
 func TestEachZonesPodsMove(t *testing.T) {
-	s := newMoveStackIn(t, 4*time.Minute, 3, simtest.Zones())
+	s := newMoveStackIn(t, 2*time.Minute, 3, simtest.Zones())
 	pods := map[string]*workload{}
 	for _, zone := range simtest.Zones() {
 		s.addSpot("spot-"+zone, []string{zone})
@@ -103,7 +103,7 @@ func TestEachZonesPodsMove(t *testing.T) {
 }
 
 func TestAMoveKeepsToTheClustersLimitAndAPendingPodComesFirst(t *testing.T) {
-	s := newMoveStack(t, 3*time.Minute, 4)
+	s := newMoveStack(t, 2*time.Minute, 4)
 	s.addOther("fixed", 54)
 	s.addGroup(awssim.Group{Group: awsapi.Group{Name: "zone-c", Zones: []string{"us-east-1c"}}}, "m5.2xlarge")
 	most := 0
@@ -132,23 +132,24 @@ func TestAMoveKeepsToTheClustersLimitAndAPendingPodComesFirst(t *testing.T) {
 func TestPodsStayOnAStepsNodesWhenItTimesOut(t *testing.T) {
 	s := newMoveStack(t, 4*time.Minute, 6)
 	s.shortenTimeout()
-	local := batchPod("8Gi")
+	local := batchPod("6Gi")
 	local.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
 	stay := s.runWorkload("cache", 6, local)
 	// The provider would otherwise know that these pods stay, and begin no step.
 	s.startWith("--set=provider.extraArgs.skip-nodes-with-local-storage=false")
 	s.awaitState(move.Draining)
-	rollout := s.runWorkload("rollout", 6, batchPod("2Gi"))
-	s.awaitPods(rollout, "map[spot:6]")
+	// Each takes over half of a node, and would fit on an old one.
+	rollout := s.runWorkload("rollout", 2, batchPod("8Gi"))
+	s.awaitPods(rollout, "map[spot:2]")
 	s.awaitState(move.BackingOff)
 	s.expectStatus("--unremovable-node-recheck-timeout")
 	time.Sleep(70 * time.Second) // The autoscaler has then looked at every node again.
-	s.expect("the rollout's pods, and evictions", []any{rollout.running(), rollout.evictions() + stay.evictions()}, []any{"map[spot:6]", 0})
-	s.expect("nodes bought", s.bought.Load(), 3)
+	s.expect("the rollout's pods, and evictions", []any{rollout.running(), rollout.evictions() + stay.evictions()}, []any{"map[spot:2]", 0})
+	s.expectNoHarm(6)
 }
 
 func TestMoreIsBoughtWhenNewPodsFillAStepsNodes(t *testing.T) {
-	s := newMoveStack(t, 4*time.Minute, 2)
+	s := newMoveStack(t, 2*time.Minute, 2)
 	pods := s.startFull()
 	s.await("the step's nodes", func() bool { return len(s.groupOfNodes()) == 4 })
 	s.awaitPods(s.runWorkload("new", 2, podOn(spotType, "14Gi")), "map[spot:2]")
@@ -216,7 +217,7 @@ func TestSpotFailsAgainHalfWay(t *testing.T) {
 }
 
 func TestAMoveSurvivesKills(t *testing.T) {
-	s := newMoveStack(t, 6*time.Minute, 5)
+	s := newMoveStack(t, 5*time.Minute, 5)
 	pods := s.startFull()
 	restart := func() {
 		s.provider.Kill()
