@@ -42,7 +42,9 @@ func (m *Mover) advance(ctx context.Context, mv *move, mayRead bool) {
 	if !l.needsCluster() {
 		d = l.decide()
 	} else {
-		mv.lookAgainAt = l.now.Add(restBetweenLooks)
+		if !l.record.active() {
+			mv.lookAgainAt = l.now.Add(restBetweenLooks)
+		}
 		reading, cancel := context.WithTimeout(ctx, lookTimeout)
 		defer cancel()
 		var err error

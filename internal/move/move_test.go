@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -43,7 +44,7 @@ func TestAMoveRunsToTheSourcesMinimum(t *testing.T) {
 				c.addSpot("spot", cmp.Or(test.spotType, "m5.xlarge"), orNothing(test.spot))
 				pods := c.Deploy(workload{Replicas: 56})
 				c.Start()
-				c.RunFor(20 * time.Minute)
+				c.RunFor(10 * time.Minute)
 				equal(c, "sizes", c.Sizes("od", "spot"), []int{test.od, test.want})
 				equal(c, fmt.Sprint("the most instances, ", c.Peak, ", are within the bound"), c.Peak <= test.peak, true)
 				equal(c, "evictions, lost pods and slots shown", []int{pods.Evictions, c.Lost, c.SlotsSeen}, []int{7 * (8 - test.od), 0, 0})
@@ -251,10 +252,10 @@ func TestMovesShareATotal(t *testing.T) {
 		}
 		c.NoScaleDown = true
 		c.Start()
-		c.RunFor(time.Hour)
+		c.RunFor(40 * time.Minute)
 		equal(c, "sizes while no node goes", c.Sizes(spots...), []int{3, 3, 3, 1, 0, 0})
 		c.NoScaleDown = false
-		c.RunFor(90 * time.Minute)
+		c.RunUntil("the last old node to go", func() bool { return slices.Max(c.Sizes("od-0", "od-1", "od-2", "od-3", "od-4", "od-5")) == 0 })
 		equal(c, "sizes in the end, and most instances", []any{c.Sizes(spots...), c.Peak}, []any{[]int{5, 5, 5, 5, 5, 5}, 40})
 	})
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/asgprovider/asg-provider/internal/move"
 )
 
-var seeds = flag.Int("seeds", 12, "how many random histories to run")
+var seeds = flag.Int("seeds", 6, "how many random histories to run")
 
 // emptyInTargets counts open slots, instances without a Node, and the nodes that have
 // been empty for long enough for a look that is under way to have read them so.

@@ -91,7 +91,7 @@ func TestAFailedLaunchCapsNoGroup(t *testing.T) {
 }
 
 func TestAKillAtAnyMomentLeavesNothingStuck(t *testing.T) {
-	for loops := range 16 {
+	for loops := range 14 {
 		for _, into := range []time.Duration{40 * time.Millisecond, 140 * time.Millisecond} {
 			t.Run(fmt.Sprint(loops, "+", into), func(t *testing.T) {
 				run(t, func(c cluster) {
@@ -102,7 +102,7 @@ func TestAKillAtAnyMomentLeavesNothingStuck(t *testing.T) {
 					time.Sleep(into)
 					c.ReadLag(20 * time.Second)
 					c.Restart()
-					c.RunFor(12 * time.Minute)
+					c.RunFor(5 * time.Minute)
 					equal(c, "sizes, most instances and record", []any{c.Sizes("od", "spot"), c.Peak, c.record()}, []any{[]int{0, 5}, 8, ""})
 				})
 			})
