@@ -28,6 +28,8 @@ const (
 	launchesToTrust = 5
 )
 
+var errStillLaunching = errors.New("AWS has not finished launching")
+
 // launchState is a group's use of LaunchInstances.
 type launchState struct {
 	active []*launch
@@ -138,7 +140,7 @@ func (g *Group) callLaunch(l *launch, request awsapi.LaunchRequest, began time.T
 	var result awsapi.LaunchResult
 	send := func(ctx context.Context, cloud Cloud, _ string) (err error) {
 		if result, err = cloud.Launch(ctx, request); err == nil && len(result.Instances)+len(result.Errors) == 0 {
-			return errors.New("AWS has not finished launching")
+			return errStillLaunching
 		}
 		return err
 	}
@@ -147,7 +149,11 @@ func (g *Group) callLaunch(l *launch, request awsapi.LaunchRequest, began time.T
 			g.callLaunch(l, request, began, doubtful, time.Second)
 			return
 		}
-		g.endWrite(doubtful && (err != nil || len(result.Instances) > 0), err)
+		outcome := err
+		if err != nil && after > 0 {
+			outcome = errStillLaunching // That a repeat has failed says nothing of the first call.
+		}
+		g.endWrite(doubtful && (err != nil || len(result.Instances) > 0), outcome)
 		g.observeLaunch(l, request, result, err)
 	}})
 }

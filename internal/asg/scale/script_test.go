@@ -33,6 +33,8 @@ type script struct {
 	began, wakeAt time.Time
 	// answers have been given by AWS, and are kept from the group.
 	answers []scale.Event
+	// repeats are calls to be sent once some time has passed.
+	repeats []scale.Call
 	steps   int
 }
 
@@ -68,15 +70,23 @@ func (s *script) step(event scale.Event) {
 		notify()
 	}
 	for _, call := range effects.Calls {
-		s.slow = false
-		if answer := call.Answered(call.Send(context.Background(), s, "g")); s.slow {
-			s.answers = append(s.answers, answer)
+		if call.After > 0 {
+			s.repeats = append(s.repeats, call)
 		} else {
-			s.step(answer)
+			s.send(call)
 		}
 	}
 	if effects.Turn && !s.crowded {
 		s.step(scale.Turn(func() {}))
+	}
+}
+
+func (s *script) send(call scale.Call) {
+	s.slow = false
+	if answer := call.Answered(call.Send(context.Background(), s, "g")); s.slow {
+		s.answers = append(s.answers, answer)
+	} else {
+		s.step(answer)
 	}
 }
 
@@ -91,6 +101,11 @@ func (s *script) wait(d time.Duration) {
 			s.poll()
 		} else {
 			s.step(scale.Tick)
+		}
+		due := s.repeats
+		s.repeats = nil
+		for _, call := range due {
+			s.send(call)
 		}
 	}
 }
