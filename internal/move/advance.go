@@ -38,13 +38,16 @@ func (m *Mover) advance(ctx context.Context, mv *move, mayRead bool) {
 	if l == nil || l.needsCluster() && !mayRead {
 		return
 	}
+	if l.needsCluster() && !l.record.active() {
+		mv.lookAgainAt = l.now.Add(restBetweenLooks)
+	}
+	if l.needsCluster() && l.plan.kind == KindReplace {
+		l.yieldToRefresh(ctx)
+	}
 	var d decision
 	if !l.needsCluster() {
 		d = l.decide()
 	} else {
-		if !l.record.active() {
-			mv.lookAgainAt = l.now.Add(restBetweenLooks)
-		}
 		reading, cancel := context.WithTimeout(ctx, lookTimeout)
 		defer cancel()
 		var err error

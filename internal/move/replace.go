@@ -1,6 +1,7 @@
 package move
 
 import (
+	"context"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -51,6 +52,14 @@ func (p *plan) planReplacement(zones []*nodegroup.NodeGroup, report outdated.Rep
 	if len(p.old) > 0 || p.hold == "" {
 		p.targets = zones
 	}
+}
+
+func (l *look) yieldToRefresh(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	hold := l.Outdated.HoldByRefresh(ctx, l.plan.source)
+	l.plan.hold = hold.Reason
+	l.plan.holdBlocks = hold.Lasting
 }
 
 // mayOffer is a replacement's gate. Until one node has gone and new ones run pods, it lets

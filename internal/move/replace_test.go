@@ -273,6 +273,23 @@ func TestWhatKeepsAReplacementFromStarting(t *testing.T) {
 	}
 }
 
+func TestOnlyGroupsWhoseTurnItIsAreAskedAboutRefreshes(t *testing.T) {
+	run(t, func(c cluster) {
+		for i := range 30 {
+			name := fmt.Sprint("pool-", i)
+			c.AddGroup(awsapi.Group{Name: name, Desired: 3, Tags: tags{outdated.ReplaceTag: "true"}}, "m5.xlarge")
+			c.Deploy(workload{Replicas: 3, GiB: 10, Group: name})
+			version := c.Sim.AddVersion(name, awsapi.LaunchTemplate{InstanceType: "m5.xlarge", UserData: awssim.NodeConfig("--node-labels=" + movetest.GroupLabel + "=" + name)})
+			c.Sim.Edit(name, func(g *awssim.Group) { g.Template = version })
+		}
+		c.Start()
+		c.RunFor(5 * time.Minute)
+		if calls := c.Sim.Calls()["autoscaling:DescribeInstanceRefreshes"]; calls == 0 || calls > 100 {
+			c.Errorf("%d calls in five minutes, where one for each group and poll would be 360", calls)
+		}
+	})
+}
+
 func TestNoDrainOfAMoveStartsAfterItsWindow(t *testing.T) {
 	run(t, func(c cluster) {
 		c.addSource("od", 30, tagged(window.Tag, "Sat 00:00-00:05 UTC"))

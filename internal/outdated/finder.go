@@ -17,8 +17,8 @@ const (
 	originFor = time.Hour
 	// imageFor is how soon a new value of an image's parameter is noticed.
 	imageFor = 2 * time.Minute
-	// refreshFor is under the time between polls.
-	refreshFor = 10 * time.Second
+	// refreshFor is how soon an instance refresh is noticed.
+	refreshFor = 20 * time.Second
 	// deniedFor spares AWS calls that only a change of policy can help.
 	deniedFor = 5 * time.Minute
 )

@@ -22,7 +22,7 @@ type Report struct {
 	Due []Node
 	// Newest are the ids of the others, latest first, for a group that opts in.
 	Newest []string
-	// Hold is set while no replacement may start.
+	// Hold is set while no replacement may start. See also Finder.HoldByRefresh.
 	Hold Hold
 	// Generation changes whenever what the group would launch does.
 	Generation string

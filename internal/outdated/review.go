@@ -81,7 +81,7 @@ func (f *Finder) review(ctx context.Context, group *awsapi.Group, m *memory) Rep
 		// An outdated instance that came now could not be blamed on the pool.
 		report.Hold = Hold{Reason: "a group with a warm pool waits a minute after each change"}
 	case len(report.Due) > 0:
-		report.Hold = f.holdOf(ctx, group, len(report.Outdated) > 0)
+		report.Hold = f.holdByEKS(group, len(report.Outdated) > 0)
 	case imageErr != nil:
 		report.Hold = cannotTell("which image the launch template's alias stands for", imageErr)
 	case originErr != nil && needsOrigins:
@@ -162,8 +162,8 @@ func (m *memory) follow(group *awsapi.Group, sources []source, report Report, no
 	m.firstListed = listed
 }
 
-// holdOf keeps out of the way of AWS's own ways of replacing nodes.
-func (f *Finder) holdOf(ctx context.Context, group *awsapi.Group, hasOutdated bool) Hold {
+// holdByEKS keeps out of the way of a managed group's update.
+func (f *Finder) holdByEKS(group *awsapi.Group, hasOutdated bool) Hold {
 	switch status, managed := f.templates.NodegroupStatus(group); {
 	case !managed:
 	case status == "":
@@ -173,7 +173,13 @@ func (f *Finder) holdOf(ctx context.Context, group *awsapi.Group, hasOutdated bo
 	case hasOutdated:
 		return Hold{Reason: "EKS has yet to bring every node to the group's launch template; finish or repeat its update", Lasting: true}
 	}
-	switch refreshing := f.refreshes.Get(ctx, group.Name); {
+	return Hold{}
+}
+
+// HoldByRefresh asks AWS whether an instance refresh is under way. It takes a call for
+// each group, so ask only about one whose turn it is to replace nodes.
+func (f *Finder) HoldByRefresh(ctx context.Context, group string) Hold {
+	switch refreshing := f.refreshes.Get(ctx, group); {
 	case refreshing.Err != nil:
 		return cannotTell("whether an instance refresh is under way", refreshing.Err)
 	case refreshing.Value:

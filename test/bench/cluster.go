@@ -84,6 +84,7 @@ func podFor(n *clusterNode) *corev1.Pod {
 
 func (c *cluster) bind(pod *corev1.Pod, n *clusterNode) {
 	pod.Spec.NodeName = n.GetName()
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 	n.pods = append(n.pods, pod)
 	c.Put(pod)
 }
