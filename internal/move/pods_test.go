@@ -24,7 +24,7 @@ func TestAnotherGroupsGrowthHoldsNothingUp(t *testing.T) {
 	run(t, func(c cluster) {
 		pods := c.addPair(3)
 		c.AddGroup(awsapi.Group{Name: "other"}, "m5.xlarge")
-		c.EditNode = func(group string, node *corev1.Node) bool { return group != "other" }
+		c.EditNode = func(group string, _ *corev1.Node) bool { return group != "other" }
 		c.Start()
 		for range 8 {
 			c.OK(c.Increase("other", 1))

@@ -94,9 +94,9 @@ func (s *moveStack) startFull(values ...string) *workload {
 	return pods
 }
 
-func (s *moveStack) awaitState(state move.State) time.Duration {
+func (s *moveStack) awaitState(state move.State) {
 	s.Helper()
-	return s.await("a move that is "+string(state), func() bool {
+	s.await("a move that is "+string(state), func() bool {
 		metrics, err := process.Get(s.local.MetricsAddress, "/metrics")
 		s.ok(err)
 		return strings.Contains(metrics, `move_state{group="on-demand",state="`+string(state)+`"}`)
@@ -108,9 +108,9 @@ func (s *moveStack) awaitPods(w *workload, want string) time.Duration {
 	return s.await("pods in "+want, func() bool { return w.running() == want })
 }
 
-func (s *moveStack) awaitSize(group string, size int) time.Duration {
+func (s *moveStack) awaitSize(group string, size int) {
 	s.Helper()
-	return s.await(fmt.Sprint(size, " nodes in ", group), func() bool { return s.desired(group) == size })
+	s.await(fmt.Sprint(size, " nodes in ", group), func() bool { return s.desired(group) == size })
 }
 
 func (s *moveStack) awaitPurchase() {

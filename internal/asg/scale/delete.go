@@ -131,10 +131,10 @@ func (g *Group) plan(plan *deletionPlan, r *Request) error {
 			plan.surplus--
 		case plan.room == 0: // AWS replaces an instance that has no Node.
 		case unanswered:
-			plan.room = plan.room - 1
+			plan.room--
 			kind = repeat
 		default:
-			plan.room = plan.room - 1
+			plan.room--
 			kind = decrement
 		}
 		plan.planned[id], plan.ids[kind] = true, append(plan.ids[kind], id)

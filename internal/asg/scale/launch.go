@@ -219,7 +219,7 @@ func (g *Group) endLaunch(l *launch, shown *failure.Failure, answer error) {
 func (g *Group) applyLaunch(l *launch, request awsapi.LaunchRequest, instances []awsapi.Instance) {
 	from := g.size.Desired
 	g.placeholders.remove(len(instances), l.owns)
-	l.launched = l.launched + len(instances)
+	l.launched += len(instances)
 	g.watch.askedAt = g.now
 	if f := g.fence; f != nil {
 		f.allowance.noteSize(g.desired.value, g.desired.atMost, g.size.Units(g.size.Filled))
