@@ -57,16 +57,25 @@ func (a *allowance) noteSize(written, highest, filled int) {
 	a.mayArrive += max(0, highest-max(written, filled))
 }
 
+// noteFall adds a fall of desired capacity. As far as a raise of ours was unconfirmed, the
+// fall shows that it never happened, which no later write puts right.
+func (a *allowance) noteFall(amount int) {
+	ours := min(amount, a.mayFall)
+	a.mayFall -= ours
+	a.present += ours
+	a.fallen += amount - ours
+}
+
 // left is by how much covering may still raise desired capacity.
 func (a *allowance) left() int {
-	mayArrive, mayFall := a.mayArrive, a.mayFall
+	mayArrive := a.mayArrive
 	if a.mayUndoRaise {
 		mayArrive += max(0, a.arrived-a.asked)
 	}
+	cost := a.present + min(mayArrive, a.arrived)
 	if a.mayBeLowered {
-		mayFall = a.fallen
+		cost += a.fallen
 	}
-	cost := a.present + min(mayArrive, a.arrived) + min(mayFall, a.fallen)
 	return max(0, cost-a.spent)
 }
 

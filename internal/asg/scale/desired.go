@@ -53,6 +53,7 @@ func (d *desiredCapacity) observe(read int, began, now time.Time, isNewer bool) 
 	d.disputed = read != d.value && slices.ContainsFunc(d.former, func(f formerValue) bool {
 		return read == f.value || mayBeStale && began.Sub(f.until) <= MaxReadLag
 	})
+	d.atMost = max(d.atMost, read)
 	if read == d.value && !slices.ContainsFunc(d.former, func(f formerValue) bool { return f.value == read }) {
 		d.atMost = read
 	}

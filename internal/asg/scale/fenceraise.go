@@ -161,6 +161,10 @@ func (g *Group) openFence(since time.Time, foreign *foreignTag) *fence {
 			phase: holding, since: since, openedAt: g.now, neededUntil: g.now.Add(Hold),
 			allowance: newAllowance(g.read), cover: coverState{maximum: g.current.Max},
 		}
+		// Surplus that the read shows was there before. Any more that we know of comes from
+		// a newer read, and so may be kept by a fence that this one is too old to show.
+		shown := capacity.Measure(g.read)
+		g.fence.allowance.present = max(0, g.surplusBeforeIncrease()-g.size.Units(max(0, shown.Filled-shown.Desired)))
 	}
 	f := g.fence
 	if foreign != nil || g.fences.foreign != nil {
@@ -186,6 +190,11 @@ func (g *Group) openFence(since time.Time, foreign *foreignTag) *fence {
 // inheritSurplus takes all that an adopted fence keeps, or may come to, for its doing.
 func (g *Group) inheritSurplus() {
 	a := &g.fence.allowance
-	a.present += max(0, g.size.Units(g.size.Filled+g.increase.raised)-g.desired.value)
+	a.present += max(0, g.surplusBeforeIncrease())
 	a.expectUnseenWrites()
+}
+
+// surplusBeforeIncrease leaves out an increase that AWS has yet to hear of, and may refuse.
+func (g *Group) surplusBeforeIncrease() int {
+	return g.size.Units(g.size.Filled+g.increase.raised) - g.desired.value
 }

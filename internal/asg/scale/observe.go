@@ -106,6 +106,8 @@ func (g *Group) observe(read *awsapi.Group, began time.Time) {
 	}
 	if g.read == nil {
 		g.desired = desiredCapacity{value: read.Desired, atMost: read.Desired}
+		// The next reads may be older than this one.
+		g.desired.mayShow(read.Desired, g.now)
 		g.instances.listed = read.Instances
 		g.instances.since = g.now
 		g.placeholders.asked = began.Add(-failure.Memory / 2)
@@ -134,7 +136,7 @@ func (g *Group) observeDesired() {
 	g.pendingDecrease = 0
 	g.writes.mustResend = false
 	if g.fence != nil && !g.ownerEmptiedGroup() {
-		g.fence.allowance.fallen += max(0, believed-g.desired.value)
+		g.fence.allowance.noteFall(max(0, believed-g.desired.value))
 	}
 }
 
