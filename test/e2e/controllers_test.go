@@ -192,7 +192,7 @@ func (s *stack) groupOfNodes() map[string]string {
 	groups := map[string]string{}
 	for _, group := range s.sim.Groups() {
 		for _, instance := range group.Instances {
-			if instance.State == "InService" {
+			if isAlive(instance) {
 				groups[instance.ID] = group.Name
 			}
 		}

@@ -26,7 +26,7 @@ func (s *stack) syncNodes(ctx context.Context, registered map[string]bool) error
 	nodes, inService := s.cluster.Client.CoreV1().Nodes(), map[string]bool{}
 	for _, group := range s.sim.Groups() {
 		for _, instance := range group.Instances {
-			if inService[instance.ID] = instance.State == "InService"; !inService[instance.ID] || registered[instance.ID] {
+			if inService[instance.ID] = isAlive(instance); !inService[instance.ID] || registered[instance.ID] {
 				continue
 			}
 			if s.joins != nil && !s.joins(instance) {
@@ -58,6 +58,11 @@ func (s *stack) syncNodes(ctx context.Context, registered map[string]bool) error
 		}
 	}
 	return nil
+}
+
+// isAlive is false for a reclaimed instance that AWS still lists, as it does while Terminate is suspended.
+func isAlive(instance awsapi.Instance) bool {
+	return instance.State == "InService" && !instance.Unhealthy
 }
 
 // nodeOf owes nothing to the provider's predictions. Its memory is a measured
