@@ -99,10 +99,15 @@ func (g *Group) coverAfterHold() {
 	rest := g.uncovered() - amount
 	if !g.contested() && !g.leaderMayHaveLeft() && g.desired.value+amount >= g.desired.atMost {
 		g.setDesired(g.desired.value+amount, 0, coveredMessage, func(err error) {
-			if err == nil {
-				f.allowance.settle(rest)
-			} else if awsapi.Refused(err) {
+			switch {
+			case awsapi.Refused(err):
 				f.obstacle = nodegroup.WouldLoseNode
+			case err == nil:
+				f.allowance.settle(rest)
+				// Looking again would only find what a surge has launched since.
+				if rest == 0 {
+					f.phase = lifting
+				}
 			}
 		})
 		return
