@@ -53,13 +53,13 @@ func (g *Group) readMayPredate(t time.Time) bool { return g.readAt.Sub(t) <= Max
 func (g *Group) calledWithin(d time.Duration) bool { return g.now.Sub(g.facts.Last) <= d }
 
 // contested reports whether another process may have made writes that the last read
-// does not show: the autoscaler has only just come to us.
+// does not show: the autoscaler has only just come to us, or is known to have left.
 func (g *Group) contested() bool {
 	unseen := unseenWrite
 	if g.launchMode().Synchronous {
 		unseen += MaxHiddenLaunch
 	}
-	return g.readAt.Sub(later(g.facts.Since, g.born)) < unseen
+	return g.facts.Since.IsZero() || g.readAt.Sub(later(g.facts.Since, g.born)) < unseen
 }
 
 // leaderMayHaveLeft is true between slow loops too. It is no change of leader, but a
