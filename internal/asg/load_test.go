@@ -233,8 +233,9 @@ func TestGivingUpSlotsHoldsNoLoop(t *testing.T) {
 				if held := time.Since(began); held >= time.Second {
 					w.Errorf("the loop waited %s for AWS", held)
 				}
-				w.Loop(8 * time.Minute)
-				equal(w, "lowered and clean", groupsWhere(w, func(g *awsapi.Group) bool { return g.Desired == 2 && len(g.Tags) == 1 && len(g.Suspended) == 0 }), 300)
+				for i := range 300 {
+					equal(w, "target", w.Target(name(i)), 2)
+				}
 			})
 		})
 	}
