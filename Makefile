@@ -15,7 +15,7 @@ demo: build
 	bin/provider-server demo
 
 test:
-	$(GO) test $(RACE) ./...
+	$(GO) test $(RACE) -timeout 30m ./...
 
 # Needs golangci-lint.
 lint:

@@ -165,6 +165,11 @@ func (g *Group) openFence(since time.Time, foreign *foreignTag) *fence {
 		// a newer read, and so may be kept by a fence that this one is too old to show.
 		shown := capacity.Measure(g.read)
 		g.fence.allowance.present = max(0, g.surplusBeforeIncrease()-g.size.Units(max(0, shown.Filled-shown.Desired)))
+		// A write to the empty group may have left a surplus. AWS would have ended it young,
+		// but this fence keeps it until it may be a busy node.
+		if g.now.Sub(g.fences.emptyAt) < Hold {
+			g.inheritSurplus()
+		}
 	}
 	f := g.fence
 	if foreign != nil || g.fences.foreign != nil {

@@ -2,9 +2,11 @@ package scale
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/asgprovider/asg-provider/internal/asg/capacity"
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 )
 
@@ -23,6 +25,8 @@ type fenceHistory struct {
 	// touchedAt is when we last raised or lifted a fence, and resumedAt when our last
 	// suspension ended. Reads may go on showing what was there before.
 	touchedAt, resumedAt time.Time
+	// emptyAt is when a read last showed no instance, so that writes needed no fence.
+	emptyAt time.Time
 	// displacedAt is set from losing a fence until the autoscaler shows whom it is calling.
 	displacedAt time.Time
 	// untaggedSince is set while a suspension may be a fence that had no room for its tag.
@@ -33,6 +37,9 @@ type fenceHistory struct {
 // whose nonce stays is the one to finish it.
 func (g *Group) observeFence() {
 	f, others := g.fence, &g.fences
+	if !slices.ContainsFunc(g.read.Instances, capacity.Fills) {
+		others.emptyAt = g.readAt
+	}
 	tag, tagged := g.read.Tags[FenceTag]
 	mayShowOurs := f != nil || g.readMayPredate(others.touchedAt)
 	if !mayShowOurs && g.read.Suspends(awsapi.ProcessTerminate) && awsapi.TagRoom(g.read.Tags) <= 0 {
