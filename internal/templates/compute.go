@@ -2,6 +2,7 @@ package templates
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -11,6 +12,8 @@ const workFor = 4 * time.Millisecond
 var computing struct {
 	sync.Mutex
 	sinceBreak time.Duration
+	// serving is set once a template has been asked for. Until then a break would help nobody.
+	serving atomic.Bool
 }
 
 // compute runs work that never waits, one piece at a time and with breaks. Following
@@ -20,6 +23,9 @@ func compute(work func()) {
 	defer computing.Unlock()
 	began := time.Now()
 	work()
+	if !computing.serving.Load() {
+		return
+	}
 	if computing.sinceBreak += time.Since(began); computing.sinceBreak > workFor {
 		time.Sleep(computing.sinceBreak / 2)
 		computing.sinceBreak = 0
