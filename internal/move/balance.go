@@ -10,10 +10,11 @@ import (
 )
 
 // AZRebalance ends a node undrained once one zone has two more than another. AWS launches
-// in the emptiest zone, so a replacement keeps the zones within one of each other by four rules:
+// in the emptiest zone, so a replacement keeps the zones within one of each other by five rules:
 //   - Only the fullest zones lose a node, and one each at a time.
 //   - While one may go, or room for one is on its way, no launch raises the fullest.
 //   - A launch in a chosen zone is only ever in the emptiest.
+//   - The extra nodes make the zones unequal only while each could lose an old node again.
 //   - If no node that can go is in a fullest zone, the others are filled up.
 
 const unevenZones = "draining now would leave the zones uneven, and AZRebalance would then end a node"
@@ -75,6 +76,21 @@ func fullestFirst[T any](b *balance, nodes []T, zoneOf func(T) string) []T {
 		ordered[i] = t.node
 	}
 	return ordered
+}
+
+// safeExtra is how many nodes the group may run beyond those that it had. A zone that rose above
+// the others and had no old node to lose would force them all up to it, and so past the bound.
+func (b *balance) safeExtra(had, bound int, movable []*oldNode) int {
+	level, canLose := (had+bound)/len(b.load), map[string]int{}
+	for _, n := range movable {
+		canLose[n.zone]++
+	}
+	for zone, load := range b.load {
+		if canLose[zone] <= max(0, load-level) {
+			return max(1, level*len(b.load)-had)
+		}
+	}
+	return bound
 }
 
 // spread keeps each zone to its share of the nodes that may have room set aside, since it loses only one at a time.

@@ -22,6 +22,8 @@ type layout struct {
 // outlook is the layout for a step, with what it leaves out.
 type outlook struct {
 	layout
+	// ahead is the most old nodes that it may have.
+	ahead int
 	// blocked are the old nodes that cannot go as things stand, by instance.
 	blocked map[string]Obstacle
 	// lacking says why the room that other nodes need cannot be bought now, or is "".
@@ -36,7 +38,7 @@ func (f *facts) layOut() outlook {
 			start.neighbours = append(start.neighbours, room{shapes: shapes{n.Node}, node: n.node})
 		}
 	}
-	o := outlook{layout: start, blocked: map[string]Obstacle{}}
+	o := outlook{layout: start, ahead: f.ahead(), blocked: map[string]Obstacle{}}
 	var movable, waiting []*oldNode
 	for _, n := range f.old {
 		switch obstacle := f.obstacleOf(n, start); {
@@ -57,8 +59,9 @@ func (f *facts) layOut() outlook {
 		movable = nil
 	}
 
-	if f.plan.balance != nil {
-		movable = f.plan.balance.spread(movable, f.ahead())
+	if b := f.plan.balance; b != nil {
+		o.ahead = min(o.ahead, b.safeExtra(f.nodesAtStart(), f.bound(), movable))
+		movable = b.spread(movable, o.ahead)
 	}
 
 	// Room that is there is used before any is bought. A node that waits for a budget
@@ -123,7 +126,7 @@ func (f *facts) whyNoTarget(pod *fit.Pod) string {
 func (o *outlook) take(f *facts, nodes []*oldNode, supplies []*supply) {
 	for _, n := range nodes {
 		takesPinnedPods := slices.ContainsFunc(o.neighbours, func(r room) bool { return r.node == n.node && r.used })
-		if len(o.next) >= f.ahead() || slices.Contains(o.next, n) || takesPinnedPods {
+		if len(o.next) >= o.ahead || slices.Contains(o.next, n) || takesPinnedPods {
 			continue
 		}
 		next, unplaced := f.place(o.layout, n, supplies)

@@ -92,7 +92,7 @@ func (mv *move) noteDepartures(p *plan, s snapshot) {
 // remember keeps what a look found, and times the offers.
 func (l *look) remember(d decision) {
 	step := &l.mv.step
-	l.mv.fellShort = len(d.outlook.next) < l.ahead()
+	l.mv.fellShort = len(d.outlook.next) < d.outlook.ahead
 	for _, n := range l.old {
 		known := l.mv.old[n.instance]
 		obstacle, blocked := d.outlook.blocked[n.instance]

@@ -38,7 +38,7 @@ type plan struct {
 	choosesZone func(*nodegroup.NodeGroup) bool
 	// gate picks, of the old nodes whose room is ready, those that may be offered, best
 	// first. It says why if that is none.
-	gate func(candidates []*oldNode, f *facts) (allowed []*oldNode, why string)
+	gate func(candidates []*oldNode, ahead int, f *facts) (allowed []*oldNode, why string)
 	// newest are the source's instances that are not old, latest first, as of the last poll.
 	newest []string
 	// balance is set while the source's zones must be kept even.

@@ -64,7 +64,7 @@ func (l *look) yieldToRefresh(ctx context.Context) {
 
 // mayOffer is a replacement's gate. Until one node has gone and new ones run pods, it lets
 // one through at a time.
-func mayOffer(candidates []*oldNode, f *facts) (allowed []*oldNode, why string) {
+func mayOffer(candidates []*oldNode, ahead int, f *facts) (allowed []*oldNode, why string) {
 	proven := f.now.Sub(f.progressAt) < f.plan.Timeout && slices.ContainsFunc(f.newest, newNode.runsPods)
 	for _, n := range f.newest {
 		// Once the image is proven, nodes may boot beside a drain.
@@ -73,7 +73,7 @@ func mayOffer(candidates []*oldNode, f *facts) (allowed []*oldNode, why string) 
 		}
 	}
 	// Empty nodes wait for the first new one too, unless they leave no turn for a node that needs it.
-	if len(f.newest) == 0 && len(candidates) < f.ahead() && slices.ContainsFunc(f.old, func(n *oldNode) bool { return len(n.leaving) > 0 }) {
+	if len(f.newest) == 0 && len(candidates) < ahead && slices.ContainsFunc(f.old, func(n *oldNode) bool { return len(n.leaving) > 0 }) {
 		return nil, ""
 	}
 	if f.plan.balance != nil {

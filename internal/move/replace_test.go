@@ -384,7 +384,8 @@ func TestAGroupThatAlsoMovesIsReplacedWhileSpotIsOut(t *testing.T) {
 }
 
 func TestZonesStayEvenWhateverTheAgesAndBlockers(t *testing.T) {
-	for seed := range uint64(20) {
+	// In the last four, a zone runs out of old nodes while it is the fullest.
+	for _, seed := range []uint64{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 15, 16, 17, 18, 19, 14, 30, 109, 123} {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			run(t, func(c cluster) {
 				random := rand.New(rand.NewPCG(seed, 1))
@@ -411,8 +412,7 @@ func TestZonesStayEvenWhateverTheAgesAndBlockers(t *testing.T) {
 						c.Fatalf("%d of %d nodes are left: %+v", len(c.at("1")), nodes, c.Status("od"))
 					}
 				}
-				// Filling up the zones can round the extra nodes up to the same number in each.
-				if c.Peak > (nodes+extra+2)/3*3 {
+				if c.Peak > nodes+extra {
 					c.Errorf("%d nodes became %d, with a bound of %d", nodes, c.Peak, extra)
 				}
 			})

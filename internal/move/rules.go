@@ -85,11 +85,14 @@ func (f *facts) needsCluster() bool {
 func (f *facts) paused() bool { return f.record.phase == stalled && f.now.Before(f.record.retryAt()) }
 
 // bound is the most empty nodes and open slots that a purchase may leave in the targets.
-func (f *facts) bound() int {
+func (f *facts) bound() int { return f.plan.Extra.Of(f.nodesAtStart()) }
+
+// nodesAtStart is the source's size before the step bought anything.
+func (f *facts) nodesAtStart() int {
 	if f.record.active() {
-		return f.plan.Extra.Of(f.record.nodes)
+		return f.record.nodes
 	}
-	return f.plan.Extra.Of(f.size)
+	return f.size
 }
 
 // ahead is how many old nodes may have room set aside for them. After a stall it is
@@ -268,7 +271,7 @@ func (p *plan) startUp() time.Duration { return min(10*time.Minute, p.Timeout) }
 
 func (f *facts) step() decision {
 	o := f.layOut()
-	draining, offers, whyNoOffer := f.offers(o.layout)
+	draining, offers, whyNoOffer := f.offers(o)
 	d := decision{record: f.record, outlook: o, offered: slices.Concat(draining, offers), buy: f.purchase(o.layout)}
 	if b := f.plan.balance; b != nil && d.buy != nil && (f.offering || len(d.offered)+f.coming() > 0) {
 		if d.buy.nodes = min(d.buy.nodes, b.gap()); d.buy.nodes <= 0 {
@@ -278,7 +281,7 @@ func (f *facts) step() decision {
 	d.state, d.message = f.describe(d, cmp.Or(whyNoOffer, o.lacking))
 	d.stuck = d.state == Waiting && d.message != nothingToMove && d.message != othersHoldAll
 	end := func(ended decision) decision {
-		ended.outlook = outlook{blocked: o.blocked}
+		ended.outlook = outlook{ahead: o.ahead, blocked: o.blocked}
 		return ended
 	}
 	nothingToDo := len(o.next)+o.toBuy(nil) == 0
@@ -322,7 +325,7 @@ func (f *facts) begun(next phase) record {
 // offers picks the nodes whose room is ready. The autoscaler lets its first candidate
 // use up a budget and then refuses the rest, so a further node that shares a budget
 // is offered only if that allows for both.
-func (f *facts) offers(l layout) (draining, offers []*oldNode, whyNone string) {
+func (f *facts) offers(l outlook) (draining, offers []*oldNode, whyNone string) {
 	spent := map[string]int{}
 	spend := func(n *oldNode) {
 		for b, pods := range n.budgets {
@@ -339,7 +342,7 @@ func (f *facts) offers(l layout) (draining, offers []*oldNode, whyNone string) {
 	}
 	candidates := slices.DeleteFunc(slices.Clone(l.ready), func(n *oldNode) bool { return n.draining || n.waits != nil })
 	if f.plan.gate != nil && len(candidates) > 0 {
-		candidates, whyNone = f.plan.gate(candidates, f)
+		candidates, whyNone = f.plan.gate(candidates, l.ahead, f)
 	}
 	mayGo := f.spare - len(draining)
 	if f.plan.inPlace() {

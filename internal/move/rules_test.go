@@ -237,7 +237,7 @@ func TestRules(t *testing.T) {
 		{"a gate has the last word on offers", "waiting phase=", func(f *facts) {
 			f.addFull(1)
 			f.addReady(1, "a")
-			f.plan.gate = func([]*oldNode, *facts) ([]*oldNode, string) { return nil, "closed" }
+			f.plan.gate = func([]*oldNode, int, *facts) ([]*oldNode, string) { return nil, "closed" }
 		}},
 	} {
 		f := &facts{now: testTime, share: 10, total: 10, plan: &plan{
