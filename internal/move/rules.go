@@ -3,14 +3,13 @@
 // which does all of the draining and deleting.
 //
 // The rules are pure: drainable.go says which nodes can go, layout.go where their
-// pods would, and this file what to do next. Mover gathers the facts and acts.
+// pods would, buy.go and offer.go what may be bought and drained, and this file
+// what to do next. Mover gathers the facts and acts.
 package move
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -25,25 +24,6 @@ const (
 	joinTimeout = 14 * time.Minute
 	// longestDrain is how long a drain that is under way can keep its step going.
 	longestDrain = time.Hour
-
-	budgetExhausted = "a disruption budget allows no eviction for now"
-
-	refusalFlags = "see its --scale-down-delay-after-add, --scale-down-delay-after-delete, --scale-down-delay-after-failure, " +
-		"--unremovable-node-recheck-timeout, --max-drain-parallelism and --min-replica-count, and its log"
-)
-
-// State is where a move stands, in one word.
-type State string
-
-// The states.
-const (
-	Blocked    State = "blocked"
-	Idle       State = "idle"
-	Done       State = "done"
-	Waiting    State = "waiting"
-	Launching  State = "launching"
-	Draining   State = "draining"
-	BackingOff State = "backing-off"
 )
 
 // decision is what follows from the facts.
@@ -64,11 +44,6 @@ type decision struct {
 	stuck bool
 }
 
-type purchase struct {
-	*supply
-	nodes int
-}
-
 // left counts the old nodes that are still to go.
 func (f *facts) left() int {
 	if f.plan.inPlace() {
@@ -83,74 +58,6 @@ func (f *facts) needsCluster() bool {
 }
 
 func (f *facts) paused() bool { return f.record.phase == stalled && f.now.Before(f.record.retryAt()) }
-
-// bound is the most empty nodes and open slots that a purchase may leave in the targets.
-func (f *facts) bound() int { return f.plan.Extra.Of(f.nodesAtStart()) }
-
-// nodesAtStart is the source's size before the step bought anything.
-func (f *facts) nodesAtStart() int {
-	if f.record.active() {
-		return f.record.nodes
-	}
-	return f.size
-}
-
-// ahead is how many old nodes may have room set aside for them. After a stall it is
-// one, until a node has gone.
-func (f *facts) ahead() int {
-	if f.record.stalls > 0 {
-		return 1
-	}
-	return min(f.left(), f.bound(), max(1, f.share))
-}
-
-// whyNotBuy says why the nodes that a layout needs may not be bought, or is "".
-func (f *facts) whyNotBuy(l layout) string {
-	count, idle := l.toBuy(nil), f.idle
-	if f.plan.inPlace() {
-		// Empty nodes that make up the group's minimum are no extra.
-		idle = min(idle+f.emptyOld(), f.spare)
-	}
-	switch {
-	case count == 0:
-		return ""
-	case f.unread > 0:
-		return "checking the targets' nodes for room before buying"
-	case f.refused:
-		return "nothing more is bought until the autoscaler takes an offer"
-	case idle+count > f.bound():
-		return fmt.Sprintf("the targets have %d empty nodes and open slots, and %s allows %d", idle, ExtraNodesTag, f.bound())
-	case f.undoing && len(l.next) > 1 && f.size+count > f.record.nodes+f.bound():
-		return "the nodes that were bought for the last template go before more are"
-	case idle+count > f.share:
-		return othersHoldAll
-	}
-	for _, s := range f.supplies {
-		wanted := l.toBuy(s)
-		if wanted == 0 {
-			continue
-		}
-		if wanted > s.room {
-			return s.group + " is too close to its maximum size"
-		}
-		if allowed, limit := f.headroom.allows(sizeOf(s.shapes[0].Node)); count > allowed {
-			return "the cluster is close to " + limit + ", and what is left is kept for pending pods"
-		}
-	}
-	return ""
-}
-
-// emptyOld counts the old nodes that are empty, as those bought for an earlier template may be.
-func (f *facts) emptyOld() (count int) {
-	for _, n := range f.old {
-		if len(n.occupants) == 0 && n.kept == nil && !n.draining {
-			count++
-		}
-	}
-	return count
-}
-
-const othersHoldAll = "other moves hold all of the extra nodes that --max-move-extra-nodes allows"
 
 func (f facts) decide() decision {
 	d := f.next()
@@ -307,11 +214,6 @@ func (f *facts) step() decision {
 	return d
 }
 
-// launchFailedLately is true in a shortage, which passes by itself.
-func (f *facts) launchFailedLately() bool {
-	return slices.ContainsFunc(f.supplies, func(s *supply) bool { return s.failing })
-}
-
 // begun is the record in a phase of the present step, or of a new one.
 func (f *facts) begun(next phase) record {
 	r := f.record.enter(next, f.now)
@@ -321,96 +223,3 @@ func (f *facts) begun(next phase) record {
 	}
 	return r
 }
-
-// offers picks the nodes whose room is ready. The autoscaler lets its first candidate
-// use up a budget and then refuses the rest, so a further node that shares a budget
-// is offered only if that allows for both.
-func (f *facts) offers(l outlook) (draining, offers []*oldNode, whyNone string) {
-	spent := map[string]int{}
-	spend := func(n *oldNode) {
-		for b, pods := range n.budgets {
-			spent[b.name] += pods
-		}
-	}
-	for _, n := range l.next {
-		if n.draining {
-			draining = append(draining, n)
-			spend(n)
-		} else if n.waits != nil {
-			whyNone = budgetExhausted
-		}
-	}
-	candidates := slices.DeleteFunc(slices.Clone(l.ready), func(n *oldNode) bool { return n.draining || n.waits != nil })
-	if f.plan.gate != nil && len(candidates) > 0 {
-		candidates, whyNone = f.plan.gate(candidates, l.ahead, f)
-	}
-	mayGo := f.spare - len(draining)
-	if f.plan.inPlace() {
-		mayGo -= f.coming()
-	}
-	for _, n := range candidates {
-		affordable := true
-		for b, pods := range n.budgets {
-			affordable = affordable && (spent[b.name] == 0 || spent[b.name]+pods <= b.allowed)
-		}
-		if affordable && len(offers) < mayGo {
-			offers = append(offers, n)
-			spend(n)
-		}
-	}
-	return draining, offers, whyNone
-}
-
-// coming counts the rooms that are not ready yet.
-func (f *facts) coming() (count int) {
-	for _, r := range f.rooms {
-		if r.node == nil {
-			count++
-		}
-	}
-	return count
-}
-
-// purchase is from one supply. The record can name only one, so the next waits until
-// this one's slots are filled.
-func (f *facts) purchase(l layout) *purchase {
-	i := slices.IndexFunc(l.rooms, func(r room) bool { return r.supply != nil })
-	if i < 0 || f.record.phase == launching && f.launch.open > 0 {
-		return nil
-	}
-	s := l.rooms[i].supply
-	if nodes := min(l.toBuy(s), s.atOnce); nodes > 0 {
-		return &purchase{s, nodes}
-	}
-	return nil
-}
-
-func (f *facts) describe(d decision, why string) (State, string) {
-	var names []string
-	for _, n := range d.offered {
-		names = append(names, n.Name)
-	}
-	slices.Sort(names)
-	switch o := d.outlook; {
-	case len(names) > 0 && f.refused:
-		return Draining, "the autoscaler has not taken its offer, so nothing more is bought; " + refusalFlags
-	case len(names) > 0:
-		return Draining, "the autoscaler may drain " + strings.Join(names, ", ")
-	case d.buy != nil:
-		return Launching, fmt.Sprintf("growing %s to %d nodes", d.buy.group, d.buy.size+d.buy.nodes)
-	case f.record.phase == launching:
-		return Launching, fmt.Sprintf("growing %s to %d nodes", f.launch.group, f.record.goal)
-	case len(o.next) == 0 && why != "" && f.launchFailedLately():
-		return BackingOff, why
-	case why != "":
-		return Waiting, why
-	case len(o.next) > 0:
-		return Launching, "waiting for new nodes to become ready"
-	case slices.ContainsFunc(f.old, func(n *oldNode) bool { return n.waits != nil && o.blocked[n.instance] == Obstacle{} }):
-		return Waiting, budgetExhausted
-	}
-	return Waiting, nothingToMove
-}
-
-// nothingToMove becomes Blocked if any node is, which only the whole of a move's memory can tell.
-const nothingToMove = "no old node has pods to move; empty ones are left to ordinary scale-down"
