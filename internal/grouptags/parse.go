@@ -77,7 +77,16 @@ func withLine(text []byte, failure error) error {
 	}), failure)
 }
 
-func parse(text []byte) (entries []Entry, err error) {
+// parse names any no-break space along with an error, since YAML takes one for a letter and blames something else.
+func parse(text []byte) ([]Entry, error) {
+	entries, err := parseEntries(text)
+	if before, _, found := bytes.Cut(text, []byte("\u00a0")); found && err != nil {
+		err = fmt.Errorf("%w; line %d has a no-break space (U+00A0) in place of a plain one", err, 1+bytes.Count(before, []byte("\n")))
+	}
+	return entries, err
+}
+
+func parseEntries(text []byte) (entries []Entry, err error) {
 	roots, err := documents(text)
 	if err != nil {
 		return nil, withLine(text, err)
