@@ -17,7 +17,9 @@ demo: build
 test:
 	$(GO) test $(RACE) -timeout 30m ./...
 
-# Needs golangci-lint.
+# Needs golangci-lint. Its cache holds file paths, so one that is shared with a
+# checkout that has since gone reports what the nolint comments there allowed.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint-cache
 lint:
 	$(GO) vet -tags bench,deploy,e2e,interop,peer ./...
 	golangci-lint run
