@@ -11,7 +11,7 @@ import (
 )
 
 // groupsPerPage is also the most names that one call may carry. AWS allows 100, but the
-// SDK holds a whole page in memory twice, and calls wait while it decodes one.
+// SDK holds a whole page in memory, and calls wait while it decodes one.
 const groupsPerPage = 70
 
 // TagFilter matches groups that have the key, and the value unless it is "".

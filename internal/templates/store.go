@@ -182,7 +182,10 @@ func (s *Store) outcome(group string) *outcome {
 
 // Node returns the template of a group's zone, or of the whole group for "", as
 // a v1.Node in protobuf form. The error says why there is none.
-func (s *Store) Node(group, zone string) ([]byte, error) { return s.outcome(group).node(zone) }
+func (s *Store) Node(group, zone string) ([]byte, error) {
+	computing.serving.Store(true)
+	return s.outcome(group).node(zone)
+}
 
 // Explain is Node with the source of each value.
 func (s *Store) Explain(group, zone string) (*Prediction, error) {
