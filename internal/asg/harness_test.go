@@ -12,8 +12,7 @@ import (
 )
 
 const (
-	// nextPoll is the promised time for a change in AWS to show.
-	nextPoll = 30 * time.Second
+	nextPoll = servertest.NextPoll
 	tag      = templates.TagPrefix
 	// takeover outlasts the time in which a process doubts what it reads, and
 	// fenceLife a fence that its maker finishes.

@@ -2,7 +2,6 @@ package server_test
 
 import (
 	"testing"
-	"time"
 
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 	"github.com/asgprovider/asg-provider/internal/server/servertest"
@@ -10,8 +9,7 @@ import (
 )
 
 const (
-	// nextPoll is the promised time for a change in AWS to show.
-	nextPoll = 30 * time.Second
+	nextPoll = servertest.NextPoll
 	tag      = templates.TagPrefix
 )
 

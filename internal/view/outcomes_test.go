@@ -7,10 +7,11 @@ import (
 	"github.com/asgprovider/asg-provider/internal/awsapi"
 	"github.com/asgprovider/asg-provider/internal/awssim"
 	"github.com/asgprovider/asg-provider/internal/awssim/simtest"
+	"github.com/asgprovider/asg-provider/internal/server/servertest"
 )
 
 // waitAfterIncrease is how long the loops that follow an increase spend in Refresh.
-func waitAfterIncrease(w *world, id string) time.Duration {
+func waitAfterIncrease(w *servertest.World, id string) time.Duration {
 	w.OK(w.Increase(id, 2))
 	began := time.Now()
 	for range 4 {
@@ -23,7 +24,7 @@ func waitAfterIncrease(w *world, id string) time.Duration {
 }
 
 func TestRefreshWaitsOnlyWhereFailureIsLikely(t *testing.T) {
-	spot := spec{Mixed: simtest.Spot("m5.large")}
+	spot := awsapi.Group{Mixed: simtest.Spot("m5.large")}
 	for name, c := range map[string]struct {
 		group     awssim.Group
 		market    awsapi.Market
@@ -44,10 +45,10 @@ func TestRefreshWaitsOnlyWhereFailureIsLikely(t *testing.T) {
 		"Spot with no outcome":           {group: awssim.Group{Group: spot, Timing: awssim.Timing{Decision: time.Minute}}, askedOnce: "spot", wait: 10 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(w *world) {
+			servertest.Run(t, func(w *servertest.World) {
 				simtest.Add(w.Sim, c.group, awsapi.LaunchTemplate{Market: c.market})
-				w.AddLive(awssim.Group{Group: spec{Name: "spot", Mixed: simtest.Spot("m5a.large")}, FailWith: awssim.NoSpotCapacity})
-				w.Add(spec{Name: "healthy", Mixed: simtest.Spot("m6i.large")})
+				w.AddLive(awssim.Group{Group: awsapi.Group{Name: "spot", Mixed: simtest.Spot("m5a.large")}, FailWith: awssim.NoSpotCapacity})
+				w.Add(awsapi.Group{Name: "healthy", Mixed: simtest.Spot("m6i.large")})
 				w.Start()
 				if c.askedOnce != "" {
 					w.OK(w.Increase(c.askedOnce, 1))
@@ -57,9 +58,9 @@ func TestRefreshWaitsOnlyWhereFailureIsLikely(t *testing.T) {
 					}
 					time.Sleep(c.ago)
 				}
-				equal(w, "wait", waitAfterIncrease(w, "g"), c.wait)
+				servertest.Equal(w, "wait", waitAfterIncrease(w, "g"), c.wait)
 				slots := w.Slots()
-				equal(w, "the loop sees a failure", len(slots) > 0 && slots[0].GetStatus().GetErrorInfo() != nil, c.failed)
+				servertest.Equal(w, "the loop sees a failure", len(slots) > 0 && slots[0].GetStatus().GetErrorInfo() != nil, c.failed)
 			})
 		})
 	}

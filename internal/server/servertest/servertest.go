@@ -39,8 +39,12 @@ import (
 	pb "github.com/asgprovider/asg-provider/proto/externalgrpc"
 )
 
-// Deadline is the autoscaler's default for every RPC.
-const Deadline = 5 * time.Second
+const (
+	// Deadline is the autoscaler's default for every RPC.
+	Deadline = 5 * time.Second
+	// NextPoll is the promised time for a change in AWS to show.
+	NextPoll = 30 * time.Second
+)
 
 type tags = map[string]string
 
