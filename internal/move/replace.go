@@ -47,6 +47,10 @@ func (p *plan) planReplacement(zones []*nodegroup.NodeGroup, report outdated.Rep
 	}
 	if p.balance = balanceOf(zones[0]); p.balance != nil {
 		p.old = fullestFirst(p.balance, p.old, func(id string) string { return zoneOf[id] })
+		// AWS chooses the zone of a new node, so reaching a given one can take a node in each.
+		if !p.extraGiven {
+			p.Extra.Number = max(p.Extra.Number, len(p.balance.load))
+		}
 	}
 	// Without targets, a reason why no node is known to be due shows in place of "done".
 	if len(p.old) > 0 || p.hold == "" {
@@ -76,9 +80,9 @@ func mayOffer(candidates []*oldNode, ahead int, f *facts) (allowed []*oldNode, w
 	if len(f.newest) == 0 && len(candidates) < ahead && slices.ContainsFunc(f.old, func(n *oldNode) bool { return len(n.leaving) > 0 }) {
 		return nil, ""
 	}
-	if f.plan.balance != nil {
-		if candidates = f.plan.balance.mayGo(candidates, f.old); len(candidates) == 0 {
-			return nil, unevenZones
+	if b := f.plan.balance; b != nil {
+		if candidates = b.mayGo(candidates, f.old); len(candidates) == 0 {
+			return nil, b.whyNoneMayGo(f.bound())
 		}
 	}
 	switch {

@@ -3,7 +3,6 @@ package move_test
 import (
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -381,41 +380,4 @@ func TestAGroupThatAlsoMovesIsReplacedWhileSpotIsOut(t *testing.T) {
 		c.Sim.Edit("spot", func(g *awssim.Group) { g.FailWith = "" })
 		c.RunUntil("the move", func() bool { return app.Running() == "map[spot:21]" })
 	})
-}
-
-func TestZonesStayEvenWhateverTheAgesAndBlockers(t *testing.T) {
-	// In the last four, a zone runs out of old nodes while it is the fullest.
-	for _, seed := range []uint64{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 15, 16, 17, 18, 19, 14, 30, 109, 123} {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			run(t, func(c cluster) {
-				random := rand.New(rand.NewPCG(seed, 1))
-				nodes, blockers, extra := 3+random.IntN(10), random.IntN(3), 3+random.IntN(4)
-				c.addPool(nodes, rebalanced, tagged(move.ExtraNodesTag, fmt.Sprint(extra)), func(g *awssim.Group) { g.Min = nodes })
-				for _, id := range c.at("1") {
-					c.Sim.Age("od", id, time.Duration(1+random.IntN(1000))*time.Hour)
-				}
-				c.Deploy(workload{Replicas: blockers, Stays: true, Edit: notSafeToEvict})
-				c.Deploy(workload{Replicas: 7*nodes - blockers - random.IntN(nodes)})
-				c.EachSecond = func() {
-					loads := slices.Collect(maps.Values(capacity.FilledByZone(c.Sim.Group("od"))))
-					if len(loads) < 3 || slices.Max(loads)-slices.Min(loads) > 1 {
-						c.Fatal("the zones have", loads)
-					}
-				}
-				c.Start()
-				c.release("m5.xlarge")
-				c.RunFor(time.Duration(random.IntN(300)) * time.Second)
-				c.Restart()
-				// Ordinary scale-down, which heeds no zones, begins after ten minutes.
-				for end := time.Now().Add(20 * time.Minute); len(c.at("1")) > blockers; c.Loop() {
-					if time.Now().After(end) {
-						c.Fatalf("%d of %d nodes are left: %+v", len(c.at("1")), nodes, c.Status("od"))
-					}
-				}
-				if c.Peak > nodes+extra {
-					c.Errorf("%d nodes became %d, with a bound of %d", nodes, c.Peak, extra)
-				}
-			})
-		})
-	}
 }

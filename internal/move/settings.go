@@ -28,7 +28,8 @@ type Settings struct {
 	// Pattern is nil for a group that asks for no move.
 	Pattern *regexp.Regexp
 	// Extra bounds the targets' empty nodes and open slots. A percentage is of the source.
-	Extra Bound
+	Extra      Bound
+	extraGiven bool
 	// Timeout is how long a step lasts if no old node goes.
 	Timeout time.Duration
 }
@@ -65,6 +66,7 @@ func (s *Settings) set(tag, value string) (err error) {
 			return fmt.Errorf("must be a regular expression such as ^spot-: %w", err)
 		}
 	case ExtraNodesTag:
+		s.extraGiven = true
 		return s.Extra.Set(value)
 	case TimeoutTag:
 		s.Timeout, err = time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(value), "")))
