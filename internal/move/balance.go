@@ -1,7 +1,6 @@
 package move
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -17,6 +16,9 @@ import (
 //   - A launch in a chosen zone is only ever in the emptiest.
 //   - The extra nodes make the zones unequal only while each could lose an old node again.
 //   - If no node that can go is in a fullest zone, the others are filled up.
+
+const unevenZones = "draining now would leave the zones uneven, and AZRebalance would then end a node; " +
+	"if this lasts, raise " + ExtraNodesTag + " or suspend AZRebalance"
 
 // balance is the nodes in each of a group's zones.
 type balance struct {
@@ -114,14 +116,6 @@ func (b *balance) mayGo(candidates, old []*oldNode) (allowed []*oldNode) {
 		}
 	}
 	return allowed
-}
-
-func (b *balance) whyNoneMayGo(bound int) string {
-	why := "draining now would leave the zones uneven, and AZRebalance would then end a node"
-	if bound < len(b.load) {
-		why += fmt.Sprintf("; if this lasts, raise %s to %d or suspend AZRebalance", ExtraNodesTag, len(b.load))
-	}
-	return why
 }
 
 // limit narrows a supply whose zone is chosen.

@@ -55,7 +55,7 @@ func TestFewerExtraNodesThanZonesAreKeptToAndNamed(t *testing.T) {
 		c.Start()
 		c.release("m5.xlarge")
 		c.RunFor(15 * time.Minute)
-		c.statusSays("raise asg-provider/move-extra-nodes to 6 or suspend AZRebalance")
+		c.statusSays("raise asg-provider/move-extra-nodes or suspend AZRebalance")
 		equal(c, "peak, and nodes that AZRebalance ended", []int{c.Peak, len(c.Sim.Rebalanced())}, []int{11, 0})
 	})
 }

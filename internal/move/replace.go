@@ -82,7 +82,7 @@ func mayOffer(candidates []*oldNode, ahead int, f *facts) (allowed []*oldNode, w
 	}
 	if b := f.plan.balance; b != nil {
 		if candidates = b.mayGo(candidates, f.old); len(candidates) == 0 {
-			return nil, b.whyNoneMayGo(f.bound())
+			return nil, unevenZones
 		}
 	}
 	switch {
