@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/asgprovider/asg-provider/internal/asg/nodegroup"
+	"github.com/asgprovider/asg-provider/internal/awsapi"
 	"github.com/asgprovider/asg-provider/internal/awssim"
 	"github.com/asgprovider/asg-provider/internal/awssim/simtest"
 	"github.com/asgprovider/asg-provider/internal/move"
@@ -335,4 +336,22 @@ func TestAStepInTheFirstFormatIsFinishedOrUndone(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestADeadInstanceThatAWSStillListsIsNoRoomAndCountsAsEmpty(t *testing.T) {
+	run(t, func(c cluster) {
+		c.addSource("od", 2, tagged(move.ExtraNodesTag, "1"))
+		c.addSpot("spot", "m5.2xlarge", func(g *awssim.Group) {
+			g.Desired = 1
+			g.Suspended = []string{awsapi.ProcessTerminate}
+		})
+		c.Deploy(workload{Replicas: 1, Group: "spot"})
+		app := c.Deploy(workload{Replicas: 14})
+		c.Sim.Reclaim("spot", c.Sim.Group("spot").Instances[0].ID)
+		c.Start()
+		c.RunFor(5 * time.Minute)
+		equal(c, "sizes", c.Sizes("od", "spot"), []int{2, 1})
+		equal(c, "evictions", app.Evictions, 0)
+		c.statusSays("the targets have 1 empty nodes and open slots")
+	})
 }

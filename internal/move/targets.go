@@ -199,6 +199,7 @@ func (l *look) describeTargets() {
 		joined := l.nodeName(in.ID) != ""
 		i := slices.IndexFunc(l.fresh, func(n *node) bool { return n.instance == in.ID })
 		switch {
+		case in.Unhealthy: // AWS will end it.
 		case !joined && l.now.Sub(known.seenAt) < joinTimeout, i >= 0 && l.starting(l.fresh[i], in.of):
 			coming = append(coming, room{shapes: l.shapesOf(in.of, in.Zone)})
 			booting[in.of.ID]++
@@ -220,10 +221,11 @@ func (l *look) describeTargets() {
 	l.rooms = slices.Concat(ready, coming)
 }
 
-// idleOf counts a target's instances that have no Node, or were empty when they were last read.
+// idleOf counts a target's instances that have no Node, were empty when they were last read,
+// or are about to be replaced by an empty one.
 func (l *look) idleOf(n *nodegroup.NodeGroup) (count int) {
 	for _, in := range membersOf([]*nodegroup.NodeGroup{n}) {
-		if l.mv.old[in.ID] == nil && (l.nodeName(in.ID) == "" || l.known.targets[in.ID].isEmpty()) {
+		if l.mv.old[in.ID] == nil && (in.Unhealthy || l.nodeName(in.ID) == "" || l.known.targets[in.ID].isEmpty()) {
 			count++
 		}
 	}
