@@ -255,7 +255,11 @@ func (m *Mover) carryOut(ctx context.Context, l *look, d decision) bool {
 		if s.byGroup[mv.source] == nil {
 			return
 		}
-		// Reading takes a while, in which the autoscaler may have left for another replica.
+		// Reading takes a while, in which the autoscaler may have left for another
+		// replica, or added nodes that the bound on a purchase did not count.
+		if d.buy != nil && slices.ContainsFunc(l.plan.targets, s.hasGrown) {
+			return
+		}
 		mv.recall(s)
 		mayAct = m.mustNotAct(s) == "" && !mv.unreadable && s.now.Sub(m.loopAt) < writeShowsAfter
 		unchanged = d.record == mv.record && !mv.erased

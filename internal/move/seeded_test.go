@@ -45,6 +45,10 @@ func TestRandomHistoriesHoldTheBound(t *testing.T) {
 	}
 }
 
+func TestAScaleUpOfAnotherTargetDuringALookCountsAgainstTheBound(t *testing.T) {
+	run(t, func(c cluster) { playHistory(c, rand.New(rand.NewPCG(601, 23))) })
+}
+
 func playHistory(c cluster, random *rand.Rand) {
 	pick := func(options ...string) string { return options[random.IntN(len(options))] }
 	bound, zones := 1+random.IntN(4), simtest.Zones()[:2]

@@ -36,6 +36,12 @@ func (m *Mover) snapshot() snapshot {
 	return s
 }
 
+// hasGrown reports whether a node group is larger than it was in an earlier snapshot.
+func (s snapshot) hasGrown(earlier *nodegroup.NodeGroup) bool {
+	n := s.byRef[ref(earlier.ID)]
+	return n != nil && n.Target > earlier.Target
+}
+
 // mustNotAct says why this process must leave all moves as they are, or is "".
 // A process that the autoscaler has only just come to may not yet see what
 // another has written, nor know which instances have Nodes.
