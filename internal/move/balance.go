@@ -81,10 +81,13 @@ func fullestFirst[T any](b *balance, nodes []T, zoneOf func(T) string) []T {
 
 // safeExtra is how many nodes the group may run beyond those that it had. A zone that rose above
 // the others and had no old node to lose would force them all up to it, and so past the bound.
-func (b *balance) safeExtra(had, bound int, movable []*oldNode) int {
+func (b *balance) safeExtra(had, bound int, unblocked []*oldNode, zonesOfLater []string) int {
 	level, canLose := (had+bound)/len(b.load), map[string]int{}
-	for _, n := range movable {
+	for _, n := range unblocked {
 		canLose[n.zone]++
+	}
+	for _, zone := range zonesOfLater {
+		canLose[zone]++
 	}
 	for zone, load := range b.load {
 		if canLose[zone] <= max(0, load-level) {

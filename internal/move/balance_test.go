@@ -60,13 +60,26 @@ func TestFewerExtraNodesThanZonesAreKeptToAndNamed(t *testing.T) {
 	})
 }
 
+// A look reads only the next few old nodes, which may leave out a zone that has plenty.
+func TestAllExtraNodesAreUsedWhileEveryZoneHasOldNodes(t *testing.T) {
+	run(t, func(c cluster) {
+		c.addPool(20, rebalanced)
+		c.ageAtRandom(rand.New(rand.NewPCG(1, 3)))
+		c.Deploy(workload{Replicas: 138, MaxUnavailable: new(5)})
+		c.Start()
+		c.RunFor(2 * time.Minute)
+		c.release("m5.xlarge")
+		// One node at a time would take over a quarter of an hour on the simulated clock.
+		c.RunFor(13 * time.Minute)
+		equal(c, "old nodes and the peak", []int{len(c.at("1")), c.Peak}, []int{0, 23})
+	})
+}
+
 // replaceEvenly rolls out a release to od, with random ages and a restart. It checks that no two
 // zones ever differ by more than one, and that the group keeps within its extra nodes.
 func (c cluster) replaceEvenly(random *rand.Rand, blockers, extra int) {
 	nodes := len(c.at("1"))
-	for _, id := range c.at("1") {
-		c.Sim.Age("od", id, time.Duration(1+random.IntN(1000))*time.Hour)
-	}
+	c.ageAtRandom(random)
 	c.Deploy(workload{Replicas: blockers, Stays: true, Edit: notSafeToEvict})
 	c.Deploy(workload{Replicas: 7*nodes - blockers - random.IntN(nodes)})
 	c.EachSecond = func() {
@@ -92,5 +105,11 @@ func (c cluster) replaceEvenly(random *rand.Rand, blockers, extra int) {
 	}
 	if c.Peak > nodes+extra {
 		c.Errorf("%d nodes became %d, with a bound of %d", nodes, c.Peak, extra)
+	}
+}
+
+func (c cluster) ageAtRandom(random *rand.Rand) {
+	for _, id := range c.at("1") {
+		c.Sim.Age("od", id, time.Duration(1+random.IntN(1000))*time.Hour)
 	}
 }

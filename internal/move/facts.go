@@ -31,6 +31,8 @@ type facts struct {
 	// and fresh the targets' nodes that were.
 	old   []*oldNode
 	fresh []*node
+	// later has the zone of each old node that was not read, and is not known to be blocked.
+	later []string
 	// newest are those by which a replacement judges its image.
 	newest []newNode
 	// rooms are the targets' nodes that can take pods, now or once they have started.

@@ -60,7 +60,7 @@ func (f *facts) layOut() outlook {
 	}
 
 	if b := f.plan.balance; b != nil {
-		o.ahead = min(o.ahead, b.safeExtra(f.nodesAtStart(), f.bound(), movable))
+		o.ahead = min(o.ahead, b.safeExtra(f.nodesAtStart(), f.bound(), slices.Concat(movable, waiting), f.later))
 		movable = b.spread(movable, o.ahead)
 	}
 

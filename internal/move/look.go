@@ -69,6 +69,11 @@ func (l *look) read(ctx context.Context) error {
 			return err
 		}
 	}
+	for _, in := range membersOf(l.sources) {
+		if known := l.mv.old[in.ID]; known != nil && !known.readAt.Equal(l.now) && (known.obstacle == nil || known.waits) {
+			l.later = append(l.later, in.Zone)
+		}
+	}
 	// Whether a new node has finished starting depends on what these pods ask for.
 	l.describeTargets()
 	slices.SortStableFunc(l.old, func(a, b *oldNode) int { return l.order(a.instance, b.instance) })
