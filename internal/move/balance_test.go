@@ -48,6 +48,17 @@ func TestTheDefaultAllowsAnExtraNodeForEachZone(t *testing.T) {
 	}
 }
 
+func TestAGroupInSixZonesIsReplacedToTheEndByDefault(t *testing.T) {
+	run(t, func(c cluster) {
+		c.addPool(8, rebalancedOver(6))
+		c.Deploy(workload{Replicas: 53})
+		c.Start()
+		c.release("m5.xlarge")
+		c.runUntilGone("1")
+		equal(c, "the peak is within one extra node for each zone", c.Peak <= 14, true)
+	})
+}
+
 func TestFewerExtraNodesThanZonesAreKeptToAndNamed(t *testing.T) {
 	run(t, func(c cluster) {
 		c.addPool(8, rebalancedOver(6), tagged(move.ExtraNodesTag, "3"))
