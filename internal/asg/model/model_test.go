@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	histories = flag.Uint64("histories", 300, "how many random histories to run")
+	histories = flag.Uint64("histories", 1000, "how many random histories to run")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first history")
 	tolerated = flag.Int("failures", 3, "how many failing histories end the run")
 )
